@@ -8,6 +8,7 @@ import signal
 import statistics
 import time
 import warnings
+from concurrent.futures import ThreadPoolExecutor
 
 import numpy as np
 
@@ -94,7 +95,8 @@ def _serve(name, pipe):
     if name == "paddle":
         package.disable_signal_handler()  # it can deadlock after a crash
     if name == "torch" and not ON_CPU:
-        package.set_default_device("cuda")
+        # set_default_device would add microseconds of Python to every call.
+        package.set_default_tensor_type(package.cuda.FloatTensor)
     with contextlib.ExitStack() as stack:
         if name == "rankzero":
             stack.enter_context(stack.enter_context(Daemon()).connect())
@@ -123,7 +125,7 @@ class _Worker(contextlib.ExitStack):
             answer = self._pipe.recv()
         except EOFError:
             self._pipe = answer = None
-        time.sleep(SETTLING_SECONDS[self._name])
+        time.sleep(SETTLING_SECONDS[self._name] if ON_CPU else 0)
         return answer
 
 
@@ -142,6 +144,20 @@ def measuring(packages=PACKAGES):
     with contextlib.ExitStack() as stack:
         workers = [stack.enter_context(_Worker(name)) for name in packages]
         yield measure
+
+
+def compile_ahead(requests):
+    """Fills the cache of GPU kernels on every core, since compiling takes longer than timing."""
+
+    def prepare(share):
+        with _Worker("rankzero") as worker:
+            for request in share:
+                worker.ask(request)
+
+    count = min(os.cpu_count(), len(requests))
+    if not ON_CPU:
+        with ThreadPoolExecutor(count) as pool:
+            list(pool.map(prepare, [requests[k::count] for k in range(count)]))
 
 
 def speed_up(seconds):

@@ -8,6 +8,8 @@ import time
 from collections.abc import Callable
 from dataclasses import dataclass
 
+from support.daemons import ON_CPU
+
 ROUNDS, WARM_UP_ROUNDS = 15, 2
 # Without these, page faults make the peers' large ops many times slower.
 PEER_ENV = {"MALLOC_MMAP_MAX_": "0", "MALLOC_TRIM_THRESHOLD_": "8000000000"}
@@ -53,18 +55,22 @@ def timings(work, repeats=1):
         yield (time.perf_counter() - start) / repeats
 
 
-def _serve(contender, pipe):
-    with contextlib.closing(contender()) as rounds:
-        while pipe.recv():
+def _serve(_, pipe):
+    """A request is a contender, which ends the one before it; or True, for its next round."""
+    with contextlib.ExitStack() as stack:
+        while request := pipe.recv():
+            if request is not True:
+                stack.close()
+                rounds = stack.enter_context(contextlib.closing(request()))
             pipe.send(next(rounds))
 
 
 @contextlib.contextmanager
-def running(serve, contender, env):
-    """Yields a pipe to serve(contender, pipe), which runs in a new process until it gets False."""
+def running(serve, name, env):
+    """Yields a pipe to serve(name, pipe), which runs in a new process until it gets False."""
     context = multiprocessing.get_context("spawn")
     ours, theirs = context.Pipe()
-    process = context.Process(target=serve, args=(contender, theirs))
+    process = context.Process(target=serve, args=(name, theirs))
     os.environ.update(env)
     process.start()
     for name in env:
@@ -78,20 +84,31 @@ def running(serve, contender, env):
         process.join()
 
 
-def measure(row):
-    """The median seconds for ours, then for each peer."""
-    with contextlib.ExitStack() as stack:
-        pipes = [stack.enter_context(running(_serve, row.ours, {}))]
-        pipes += [
-            stack.enter_context(running(_serve, peer.contender, PEER_ENV)) for peer in row.peers
-        ]
+class Sides(contextlib.ExitStack):
+    """A process for ours and one for each peer, which later rows use again until it is closed."""
+
+    def __init__(self):
+        super().__init__()
+        self._pipes = []
+
+    def _add(self):
+        env = PEER_ENV if self._pipes else {}
+        self._pipes.append(self.enter_context(running(_serve, None, env)))
+        self.callback(self._pipes.pop)
+
+    def measure(self, row):
+        """The median seconds for ours, then for each peer."""
+        contenders = [row.ours, *(peer.contender for peer in row.peers)]
+        while len(self._pipes) < len(contenders):
+            self._add()
+        pipes = self._pipes[: len(contenders)]
         samples = [[] for _ in pipes]
-        for _ in range(WARM_UP_ROUNDS + ROUNDS):
-            for pipe, own in zip(pipes, samples, strict=True):
-                time.sleep(0.03)  # lets the last contender's threads stop spinning
-                pipe.send(True)
+        for number in range(WARM_UP_ROUNDS + ROUNDS):
+            for pipe, contender, own in zip(pipes, contenders, samples, strict=True):
+                time.sleep(0.03 if ON_CPU else 0)  # lets the last contender's threads stop spinning
+                pipe.send(True if number else contender)
                 own.append(pipe.recv())
-    return [statistics.median(own[WARM_UP_ROUNDS:]) for own in samples]
+        return [statistics.median(own[WARM_UP_ROUNDS:]) for own in samples]
 
 
 def _shown(seconds, row=None):

@@ -7,12 +7,21 @@ large size is timed.
 
 import statistics
 import sys
-from functools import partial
+from functools import lru_cache, partial
 
 import numpy as np
 
-from bench.calls import PACKAGES, as_leaf, in_microseconds, measuring, placed, speed_up, timer
-from bench.op_calls import CALLS
+from bench.calls import (
+    PACKAGES,
+    as_leaf,
+    compile_ahead,
+    in_microseconds,
+    measuring,
+    placed,
+    speed_up,
+    timer,
+)
+from bench.op_calls import CALLS, Call
 from ops.cases import CASES
 from support import arrays
 from support.daemons import ON_CPU
@@ -41,14 +50,27 @@ def _laid_out(make, values, layout):
     return [tensor(k, it).detach() for k, it in enumerate(values)]
 
 
+@lru_cache(16)
+def _written(inputs, n):
+    names = {"n": n, "shape": (n, n) if n else (), "np": np}
+    return eval(f"[{inputs}]", names | Call.makers(np.random.default_rng(n)))
+
+
+@lru_cache(16)
+def _drawn(place, n, *kind):
+    return arrays.draw(np.random.default_rng([n, place]), (n, n) if n else (), *kind)
+
+
 def _inputs(package, op, n, differentiates, layout):
-    rng, call, shape = np.random.default_rng(n), CALLS.get(op), (n, n) if n else ()
+    call = CALLS.get(op)
     if call and call.inputs:
-        values = eval(f"[{call.inputs}]", {"n": n, "shape": shape, "np": np, **call.makers(rng)})
+        values = _written(call.inputs, n)
     else:
         case = next(case for case in CASES if case.op == op)
         dtype = next(it for it in ("float32", "int32", *case.dtypes) if it in case.dtypes)
-        values = [arrays.draw(rng, shape, it.dtype or dtype, it.low, it.high) for it in case.inputs]
+        values = [
+            _drawn(k, n, it.dtype or dtype, it.low, it.high) for k, it in enumerate(case.inputs)
+        ]
     tensors = _laid_out(partial(placed, package), values, layout)
     varying = zip(tensors[: call.varying if call else 4], values, strict=False)
     leaves = [
@@ -77,19 +99,25 @@ def _report(only, layout):
     gradients = {op: call.varying > 0 for op, call in CALLS.items()}
     gradients |= {case.op: case.has_gradient for case in reversed(CASES)}
     columns = [(size, backward) for size in SIZES for backward in (False, True)]
-    table, worst = {}, {}
+    table, worst = {op: {} for op in sorted(only or gradients)}, {}
+    requests = {
+        (op, size, backward): (_prepare, op, SIZES[size], backward, layout)
+        for op in table
+        for size, backward in columns
+        if gradients[op] or not backward
+    }
+    compile_ahead(list(requests.values()))
     with measuring() as measure:
-        for op in sorted(only or gradients):
-            row = table[op] = {}
-            for size, backward in columns:
-                if backward and not gradients[op]:
-                    continue
-                seconds = measure(_prepare, op, SIZES[size], backward, layout)
-                if ratio := speed_up(seconds):
-                    row[size, backward] = ratio
-                    if ratio <= min(row.values()):
-                        worst[op] = in_microseconds(seconds)
-            print(f"timed {op}: {min(row.values(), default=0):.2f}x at worst", file=sys.stderr)
+        for (op, size, backward), request in requests.items():
+            seconds = measure(*request)
+            if ratio := speed_up(seconds):
+                table[op][size, backward] = ratio
+                if ratio <= min(table[op].values()):
+                    worst[op] = in_microseconds(seconds)
+            print(
+                f"timed {op}, {size}{' both' * backward}: {in_microseconds(seconds)}",
+                file=sys.stderr,
+            )
 
     print(f"\nSpeed-up over the faster peer, on {layout} inputs:\n")
     titles = [f"{size}{', with backward' if backward else ''}" for size, backward in columns]

@@ -11,10 +11,20 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from bench.calls import PACKAGES, as_leaf, in_microseconds, measuring, placed, speed_up, timer
+from bench.calls import (
+    PACKAGES,
+    as_leaf,
+    compile_ahead,
+    in_microseconds,
+    measuring,
+    placed,
+    speed_up,
+    timer,
+)
 from support import arrays
+from support.daemons import ON_CPU
 
-COUNT = 240
+COUNT, SIZE_BITS = (240, (8, 22)) if ON_CPU else (120, (18, 25))
 FLOATS = "float32", "float32", "float64", "float16", "bfloat16"
 NUMBERS = *FLOATS, "int32", "int64", "uint8"
 # x and y have the drawn shape, `row` its last axis, and `a` is the drawn axis. PyTorch's form
@@ -72,7 +82,7 @@ class Draw:
 def _draw(rng):
     """Sizes are even on a logarithmic scale, so tall, wide and odd shapes are all common."""
     dtypes, *texts = rng.choice(CALLS)
-    dtype, rank, size = rng.choice(dtypes), rng.choice([1, 2, 2, 2, 3]), rng.uniform(8, 22)
+    dtype, rank, size = rng.choice(dtypes), rng.choice([1, 2, 2, 2, 3]), rng.uniform(*SIZE_BITS)
     cuts = [0, *sorted(rng.uniform(0, size) for _ in range(rank - 1)), size]
     shape = tuple(max(round(2 ** (cuts[i + 1] - cuts[i])), 2) for i in range(rank))
     layout = rng.choice(["contiguous", "contiguous", "contiguous", "transposed", "sliced"])
@@ -110,12 +120,14 @@ def report(seed=None, *numbers):
     seed = random.randrange(10**6) if seed is None else int(seed)
     rng, lines = random.Random(seed), []
     draws = [_draw(rng) for _ in range(COUNT)]
+    numbers = [*map(int, numbers)] or range(COUNT)
+    compile_ahead([(_prepare, draws[it]) for it in numbers])
     with measuring() as measure:
-        for number in map(int, numbers) if numbers else range(COUNT):
+        for number in numbers:
             seconds = measure(_prepare, draws[number])
             if ratio := speed_up(seconds):
                 lines.append((ratio, f"| {number} | {draws[number]} | {in_microseconds(seconds)}"))
-            print(f"timed {number}: {ratio or 0:.2f}x", file=sys.stderr)
+            print(f"timed {draws[number]}: {in_microseconds(seconds)}", file=sys.stderr)
     print(f"\nSpeed-up over the faster peer, with the seed {seed}:\n")
     print(f"| | call | inputs | µs: {' / '.join(PACKAGES)} | speed-up |\n|---|---|---|---|---|")
     for ratio, line in sorted(lines):
