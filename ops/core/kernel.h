@@ -23,11 +23,12 @@ typedef struct KernelInstr {
   int n_in, in[3];
   int arg;
   bool uniform;             /* the value is the same at every position */
+  bool is_aligned;          /* K_LOAD and K_STORE: the argument is a multiple of 16 */
   bool in_place;            /* K_STORE: it overwrites what a K_LOAD reads */
   int64_t stride[MAX_RANK]; /* in elements */
   /* Above 0 for a K_LOAD that looks up: it reads element in[0], an int64, or gives 0 if that is not
-   * below `bound`. Likewise for a K_STORE, which writes element in[1], or nothing. Only a host back
-   * end is given either. */
+   * below `bound`. Likewise for a K_STORE, which writes element in[1], or nothing; only a host back
+   * end is given that. */
   int64_t bound;
   /* Above 0 if the memory holds a value that never leaves the chain, and so could be elsewhere.
    * Such values count from 1, in the order of the instructions that first write them, each whole.

@@ -27,7 +27,7 @@ typedef enum Routine {
    */
   ROUTINE_CTC,
   /* int32 or int64 keys [rows, n] -> [rows, count]: the positions of the keys that a stable sort
-   * puts at attrs[0] and after. Only a host back end is given another SortForm in attrs[1]. */
+   * puts at attrs[0] and after. attrs[1] is the SortForm. */
   ROUTINE_SORT,
   /* The rest take float32, float64 and complex matrices, whose dimensions fit an int. */
   /* Finite A [batch, n, n] -> factors [batch, n, n], int32 pivots [batch, n]: what LAPACK's getrf
@@ -54,7 +54,7 @@ typedef enum SortForm {
   /* Bool keys [1, n] -> the positions of the first `count` true ones, and then zeros. */
   SORT_TRUE_FIRST,
   /* Keys [1, n] -> 0 to n - 1, after each place i in turn has swapped with place keys[i]. A key
-   * that is not in [0, i] counts as i. */
+   * that is not in [0, i] counts as i. Only a host back end is given this. */
   SORT_SWAPS,
 } SortForm;
 

@@ -160,8 +160,14 @@ SCALAR_FN f64 fmod_f64(f64 a, f64 b) { return fmod(a, b); }
 SCALAR_FN f32 f32_from_bf16(bf16 x) { return f32_from_bits((u32)x << 16); }
 
 SCALAR_FN bf16 bf16_from_f32(f32 x) {
+#if defined(__CUDA_ARCH__) && __CUDA_ARCH__ >= 800
+  bf16 h;
+  asm("cvt.rn.bf16.f32 %0, %1;" : "=h"(h) : "f"(x));
+  return h;
+#else
   u32 bits = bits_from_f32(x);
   return (bf16)((x != x ? bits | 0x400000 : bits + 0x7fff + (bits >> 16 & 1)) >> 16);
+#endif
 }
 
 /* Never traps: the builder reports a zero divisor, and the one overflow wraps. */

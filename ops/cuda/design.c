@@ -9,6 +9,8 @@ enum {
   WIDE_BYTES = 64,        /* that one position may load and store; more would spill registers */
   WIDE_COST = 160,        /* of one position; more would only lengthen the compilation */
   CHAINED_PAIR_COST = 16, /* the same for 8-byte elements in a chain, where more would spill */
+  BATCHED_COST = 40, /* of one position, beyond which arithmetic hides the wait for memory */
+  MAX_DEPTH = 4,
   INDEX_MARGIN = 1 << 22, /* that a thread's position, or a block's task, may run past the end */
   MAX_GRID = INDEX_MARGIN / 2,
   /* Fixed, not read from the GPU, so that a sum is the same on every model. */
@@ -23,6 +25,8 @@ enum {
   SHARED_BYTES = 40 << 10,
   SHARED_STEP = SHARED_BYTES / 4,
 };
+
+static int knob(const char *name, int usual) { return getenv(name) ? atoi(getenv(name)) : usual; }
 
 static bool is_dense_across(const Kernel *kernel, const KernelInstr *it, int axis) {
   return (it->op == K_LOAD || it->op == K_STORE) && llabs(it->stride[axis]) == 1 &&
@@ -49,6 +53,21 @@ bool is_tiled(const Stage *stage, const KernelInstr *instr) {
   for (const KernelInstr *it = stage->kernel->instrs; it <= instr; it++)
     if (is_dense_across(stage->kernel, it, stage->tiled_axis)) bytes += dtype_size(it->dtype);
   return bytes * TILE_SLOTS * (size_t)stage->width <= SHARED_BYTES;
+}
+
+bool is_packed(const Stage *stage, const KernelInstr *instr) {
+  int last = stage->kernel->shape.rank - 1;
+  bool is_packed = stage->is_even && instr->is_aligned && instr->stride[last] == 1;
+  for (int axis = 0; axis < last; axis++) is_packed &= instr->stride[axis] % stage->width == 0;
+  return is_packed;
+}
+
+static bool is_even(const Design *design, const Stage *stage) {
+  const Kernel *kernel = stage->kernel;
+  int64_t stretch = reduction_of(kernel)   ? (kernel->inner > 1 ? kernel->inner : kernel->reduced)
+                    : design->n_stages > 1 ? stage->geometry.span
+                                           : 0;
+  return stage->is_wide && (kernel->shape.dim[kernel->shape.rank - 1] | stretch) % stage->width == 0;
 }
 
 static void choose_width(Stage *stage) {
@@ -86,7 +105,7 @@ static int64_t shape_reduction(Geometry *g) {
   g->column_bits = bits_for(column_groups, bits_for(WARP, 31));
   g->bands = CEIL_DIV(column_groups, 1 << g->column_bits);
   /* With few results, every thread is better spent on the reduced axis. */
-  int rows_each = g->outer * g->bands < ENOUGH_BLOCKS ? 1 : ROWS_EACH;
+  int rows_each = g->outer * g->bands < ENOUGH_BLOCKS ? 1 : knob("RZ_ROWS", ROWS_EACH);
   g->row_bits = bits_for(CEIL_DIV(g->reduced, along * rows_each), block_bits - (int)g->column_bits);
   g->span = MIN(BLOCK >> (g->column_bits + g->row_bits), g->outer);
   int64_t blocks = CEIL_DIV(g->outer, g->span) * g->bands;
@@ -174,6 +193,25 @@ static void design_chain(Design *design) {
   design->grid = (unsigned)design->stages->blocks;
 }
 
+static int depth_of(const Design *design, const Stage *stage) {
+  const Kernel *kernel = stage->kernel;
+  const Geometry *g = &stage->geometry;
+  size_t bytes = 0;
+  for (const KernelInstr *it = kernel->instrs; it < kernel->instrs + kernel->n_instrs; it++)
+    if (is_fetched(it) && !is_held(design, it) && it->stride[kernel->shape.rank - 1])
+      bytes += dtype_size(it->dtype) * (size_t)stage->width;
+  if (!bytes || !stage->is_wide || stage->tiled_axis >= 0 || stage->cost > knob("RZ_COST", BATCHED_COST)) return 1;
+  bool is_alone = !reduction_of(kernel) && design->n_stages == 1;
+  int64_t rounds = is_alone ? stage->blocks / ENOUGH_BLOCKS
+                   : reduction_of(kernel)
+                       ? MIN(g->part, g->reduced) / (g->inner > 1 ? 1 : stage->width) >> g->row_bits
+                       : g->span / BLOCK / stage->width;
+  size_t most = (size_t)(is_alone ? knob("RZ_MAP", 32) : knob("RZ_FOLD", 64));
+  int depth = 1;
+  while (depth < MAX_DEPTH && 2 * depth <= rounds && 2 * (size_t)depth * bytes <= most) depth *= 2;
+  return depth;
+}
+
 void design_launch(Design *design, const Kernel *head) {
   *design = (Design){.is_narrow = true, .params_size = params_size(head)};
   assert(design->params_size <= MAX_PARAMS_SIZE);
@@ -182,8 +220,13 @@ void design_launch(Design *design, const Kernel *head) {
     *stage = stage_of(it);
     design->is_narrow &= stage->is_narrow;
   }
-  if (head->next)
-    design_chain(design);
-  else
-    design->grid = (unsigned)MIN(design->stages->blocks, MAX_GRID);
+  if (head->next) design_chain(design);
+  for (Stage *it = design->stages; it < design->stages + design->n_stages; it++) {
+    it->depth = depth_of(design, it);
+    it->is_even = is_even(design, it);
+  }
+  const Stage *first = design->stages;
+  if (!head->next)
+    design->grid =
+        (unsigned)MIN(CEIL_DIV(first->blocks, reduction_of(head) ? 1 : first->depth), MAX_GRID);
 }

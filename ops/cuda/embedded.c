@@ -23,6 +23,7 @@ const char text_access[] = {
     0};
 
 const char text_map[] = {
+#embed "kernels/batch.cuh" suffix(, )
 #embed "kernels/map.cuh" suffix(, )
     0};
 
@@ -31,6 +32,7 @@ const char text_tile[] = {
     0};
 
 const char text_reduce[] = {
+#embed "kernels/batch.cuh" suffix(, )
 #embed "kernels/reduce.cuh" suffix(, )
     0};
 
@@ -66,4 +68,13 @@ const char text_copy[] = {
 
 const char text_sort[] = {
 #embed "kernels/sort.cuh" suffix(, )
+    0};
+
+const char text_find[] = {
+#embed "kernels/find.cuh" suffix(, )
+    0};
+
+const char text_tally[] = {
+#embed "kernels/index.cuh" suffix(, )
+#embed "kernels/tally.cuh" suffix(, )
     0};

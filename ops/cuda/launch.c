@@ -49,7 +49,9 @@ static Word *lay_out(Prepared *prepared, Word *at, const Design *design, const S
   bool can_fault = false;
   for (const KernelInstr *it = kernel->instrs; it < kernel->instrs + kernel->n_instrs; it++) {
     can_fault |= it->op == K_CHECK;
-    if (has_strides(kernel, it)) at = put(at, it->stride, sizeof(Word) * (size_t)rank);
+    if (has_strides(kernel, it))
+      at = put(at, it->bound ? (int64_t[MAX_RANK]){it->bound} : it->stride,
+               sizeof(Word) * (size_t)rank);
     if (is_held(design, it))
       put(args + it->arg, &design->held[it->temporary], sizeof(Held));
     else if (it->op != K_APPLY)

@@ -1,4 +1,4 @@
-/* Copy, gather, scatter, scan and sort, as small kernels of our own. */
+/* Copy, gather, scatter and scan, as small kernels of our own. */
 #include "cuda/routines.h"
 
 #include "cuda/embedded.h"
@@ -7,10 +7,10 @@
 #include "cuda/source.h"
 
 enum {
-  MAX_GRID = 1 << 20,
-  ENOUGH_THREADS = 1 << 18, /* about what an H100 runs at once */
+  ENOUGH_THREADS = 1 << 17, /* half of what an H100 runs at once */
   COLUMN_PART = 32,         /* of a scan, for one thread, */
   ROW_PART = 2048,          /* and for one warp */
+  CROWDED_FROM = 64, /* updates for each element of a scatter's base */
   LONG_COPY = 64 << 20,     /* bytes, beside which a launch costs nothing */
 };
 
@@ -25,7 +25,7 @@ bool cuda_run(Device *device, FixedKernel kernel, FixedParams params, Error *err
       return false;
     cache_add(&cuda->functions, &kernel, sizeof kernel, function, 0);
   }
-  unsigned grid = (unsigned)MIN(CEIL_DIV(params.threads, BLOCK), MAX_GRID);
+  unsigned grid = (unsigned)MIN(CEIL_DIV(params.threads, BLOCK), INT32_MAX);
   return cuda_command(cuda, function, grid, &params, sizeof params, error);
 }
 
@@ -74,6 +74,13 @@ bool cuda_scatter(Device *device, const RoutineCall *call, const Word *at, Error
       fn == FN_COPY ? unit_for(row_size(call), at[0].p, at[2].p) : call->operands[0].dtype;
   FixedParams params = index_params(call, at, unit);
   FixedKernel kernel = {text_index, "scatter", unit, fn};
+  int64_t base = dims_of(call, 0)[0] * params.n[0] * params.n[2];
+  if (fn == FN_ADD && base <= TALLY_SLOTS && params.threads >= base * CROWDED_FROM) {
+    kernel = (FixedKernel){text_tally, "tally", unit, fn};
+    params.n[3] = params.threads;
+    params.n[4] = base;
+    params.threads = MIN(CEIL_DIV(params.threads, 2 * TALLY_SLOTS) * BLOCK, ENOUGH_THREADS * 2);
+  }
   if (fn != FN_COPY || params.n[1] == 1) return cuda_run(device, kernel, params, error);
 
   /* Equal indices would tear a row, so each row first elects the last of its updates. */
@@ -90,57 +97,28 @@ bool cuda_scatter(Device *device, const RoutineCall *call, const Word *at, Error
 
 /* With too few lines to keep the GPU busy, each is cut into parts whose totals are scanned first.
  */
-static bool scan(Device *device, const RoutineCall *call, void *from, void *to, int64_t n,
-                 Error *error) {
-  int64_t outer = dims_of(call, 0)[0], inner = dims_of(call, 0)[2];
-  bool by_warps = inner == 1 && n > COLUMN_PART;
-  FixedKernel kernel = {by_warps ? text_row_scan : text_scan, "scan", call->operands[0].dtype,
-                        (Fn)call->attrs[0]};
-  int64_t lines = outer * inner, threads = lines * (by_warps ? WARP : 1);
-  int64_t part = threads >= ENOUGH_THREADS ? n : by_warps ? ROW_PART : COLUMN_PART;
-  int64_t parts = CEIL_DIV(n, part);
-  FixedParams params = {threads * parts, {from, to}, {n, inner, part, parts}};
+bool cuda_scan_lines(Device *device, Scan it, Error *error) {
+  bool by_warps = it.inner == 1 && it.n > COLUMN_PART;
+  FixedKernel kernel = {by_warps ? text_row_scan : text_scan, "scan", it.dtype, it.fn};
+  int64_t lines = it.outer * it.inner, threads = lines * (by_warps ? WARP : 1);
+  int64_t part = threads >= ENOUGH_THREADS ? it.n : by_warps ? ROW_PART : COLUMN_PART;
+  int64_t parts = CEIL_DIV(it.n, part);
+  FixedParams params = {threads * parts, {it.from, it.to}, {it.n, it.inner, part, parts}};
   if (parts == 1) return cuda_run(device, kernel, params, error);
-  size_t size = (size_t)(lines * parts) * dtype_size(kernel.dtype);
-  if (!(params.at[2] = device_allocate(device, size, error))) return false;
+  size_t size = (size_t)(lines * parts) * dtype_size(it.dtype);
+  if (!(it.from = it.to = params.at[2] = device_allocate(device, size, error))) return false;
+  it.n = parts;
   FixedParams totals = params;
   totals.at[1] = nullptr;
-  bool ok = cuda_run(device, kernel, totals, error) &&
-            scan(device, call, params.at[2], params.at[2], parts, error) &&
+  bool ok = cuda_run(device, kernel, totals, error) && cuda_scan_lines(device, it, error) &&
             cuda_run(device, kernel, params, error);
   device_deallocate(device, params.at[2], size);
   return ok;
 }
 
 bool cuda_scan(Device *device, const RoutineCall *call, const Word *at, Error *error) {
-  return scan(device, call, at[0].p, at[1].p, dims_of(call, 0)[1], error);
-}
-
-bool cuda_sort(Device *device, const RoutineCall *call, const Word *at, Error *error) {
-  int64_t rows = dims_of(call, 0)[0], n = dims_of(call, 0)[1], run = 1;
-  while (run < MIN(n, SORT_TILE)) run *= 2;
-  FixedKernel kernel = {text_sort, "sort_tiles", call->operands[0].dtype};
-  /* Up to two sets of positions and keys, which take turns. */
-  size_t positions = (size_t)(rows * n) * sizeof(int64_t);
-  size_t set = ROUND_UP(positions + (size_t)(rows * n) * dtype_size(kernel.dtype), sizeof(int64_t));
-  size_t size = n <= run ? 0 : n <= 2 * run ? set : 2 * set;
-  char *scratch = nullptr;
-  if (size && !(scratch = device_allocate(device, size, error))) return false;
-  FixedParams params = {CEIL_DIV(rows * ROUND_UP(n, run), SORT_TILE) * BLOCK,
-                        {at[0].p},
-                        {n, run, call->attrs[0], dims_of(call, 1)[1], rows}};
-  bool ok = true, is_last = false;
-  for (size_t turn = 0; ok && !is_last; turn++, run *= 2) {
-    is_last = run >= n;
-    params.at[3] = is_last ? at[1].p : scratch + turn % 2 * set;
-    params.at[2] = is_last ? nullptr : (char *)params.at[3] + positions;
-    ok = cuda_run(device, kernel, params, error);
-    kernel.name = "merge";
-    params.threads = rows * n;
-    params.at[0] = params.at[2];
-    params.at[1] = params.at[3];
-    params.n[1] = run;
-  }
-  device_deallocate(device, scratch, size);
-  return ok;
+  const int64_t *dims = dims_of(call, 0);
+  Scan scan = {
+      call->operands[0].dtype, (Fn)call->attrs[0], dims[0], dims[1], dims[2], at[0].p, at[1].p};
+  return cuda_scan_lines(device, scan, error);
 }

@@ -20,6 +20,16 @@ RoutineFunction cuda_svd;
 
 bool cuda_copy(Device *device, void *to, const void *from, size_t size, Error *error);
 
+/* ROUTINE_SCAN on [outer, n, inner] arrays, which may be one. */
+typedef struct Scan {
+  rz_dtype dtype;
+  Fn fn;
+  int64_t outer, n, inner;
+  void *from, *to;
+} Scan;
+
+bool cuda_scan_lines(Device *device, Scan scan, Error *error);
+
 /* A batch of column-major products, C = A B. It is compared as bytes, so it has no padding. */
 typedef struct Product {
   const void *a, *b;

@@ -41,13 +41,19 @@ static void print_functions(FILE *out, const Kernel *kernel) {
   }
 }
 
+/* The stride along the last axis, if it is 0 or 1; or -1. */
+static int known_step(const Printer *p, const KernelInstr *it) {
+  int64_t stride = it->stride[p->kernel->shape.rank - 1];
+  return stride == 0 || stride == 1 ? (int)stride : -1;
+}
+
 /* Where instruction `n` finds position i. */
 static void print_address(const Printer *p, int n) {
   const KernelInstr *it = &p->kernel->instrs[n];
   fprintf(p->out, "%s<%s>(p.args[%d], ", is_held(p->design, it) ? "in_shared" : "in_global",
           type_of(it->dtype), it->arg);
   if (has_strides(p->kernel, it))
-    fprintf(p->out, "offset(p, %d, place))", count_strided(p->kernel, n));
+    fprintf(p->out, "offset<%d>(p, %d, place))", known_step(p, it), count_strided(p->kernel, n));
   else
     fputs(it->uniform ? "0)" : "i)", p->out);
 }
@@ -69,13 +75,11 @@ static void print_lanes(const Printer *p, int n) {
     fprintf(p->out, "tile%d + slot, TILE_PITCH", n);
   else
     print_run(p, n, p->kernel->shape.rank - 1);
+  if (is_packed(p->stage, &p->kernel->instrs[n])) fputs(", Aligned{}", p->out);
 }
 
 static void print_value(FILE *out, const Kernel *kernel, int number) {
-  fprintf(out,
-          kernel->instrs[number].op == K_LOAD && !kernel->instrs[number].uniform ? "v%d.at[j]"
-                                                                                 : "v%d",
-          number);
+  fprintf(out, is_fetched(&kernel->instrs[number]) ? "in.v%d.at[j]" : "v%d", number);
 }
 
 static void print_scalar(const Printer *p, int number) {
@@ -86,7 +90,9 @@ static void print_scalar(const Printer *p, int number) {
   if (it->op == K_SCALAR)
     fprintf(out, it->dtype == RZ_FLOAT64 ? "f64_from_bits((u64)p.args[%d])" : "p.args[%d]",
             it->arg);
-  if (it->op == K_LOAD) {
+  if (it->bound) {
+    fprintf(out, "look_up<%s>(p, %d, %d, ", type_of(it->dtype), it->arg, row);
+  } else if (it->op == K_LOAD) {
     fputc('*', out);
     print_address(p, number);
   }
@@ -107,29 +113,42 @@ static void print_scalar(const Printer *p, int number) {
 }
 
 /* Opens a function of W positions from i on, which if there are tiles start at `slot` in each. */
-static void print_head(FILE *out, const char *name) {
+static void print_head(FILE *out, const char *name, const char *more) {
   fprintf(out,
-          "template <int W> SCALAR_FN auto %s(const Params &p, Index i, int slot = 0) {\n"
+          "template <int W> SCALAR_FN auto %s(const Params &p, Index i, %sint slot = 0) {\n"
           "  [[maybe_unused]] const Place place = locate(p, i);\n",
-          name);
+          name, more);
 }
 
-/* Loads, then each lane's arithmetic, then stores. */
+static void print_fetch(const Printer *p) {
+  FILE *out = p->out;
+  const KernelInstr *instrs = p->kernel->instrs;
+  fputs("template <int W> struct Loaded {\n", out);
+  for (int n = 0; n < p->kernel->n_instrs; n++)
+    if (is_fetched(&instrs[n])) fprintf(out, "  Lanes<%s, W> v%d;\n", type_of(instrs[n].dtype), n);
+  fputs("};\n", out);
+  print_head(out, "fetch", "");
+  fputs("  return Loaded<W>{\n", out);
+  for (int n = 0; n < p->kernel->n_instrs; n++) {
+    if (!is_fetched(&instrs[n])) continue;
+    fputs("    load<W>(", out);
+    print_lanes(p, n);
+    fputs("),\n", out);
+  }
+  fputs("  };\n}\n", out);
+}
+
+/* Each lane's arithmetic on what was fetched, then stores. */
 static void print_evaluate(const Printer *p) {
   FILE *out = p->out;
   const Kernel *kernel = p->kernel;
   const KernelInstr *instrs = kernel->instrs;
-  print_head(out, "evaluate");
+  print_head(out, "evaluate", "const Loaded<W> &in, ");
   for (int n = 0; n < kernel->n_instrs; n++) {
-    if (instrs[n].uniform) {
+    if (instrs[n].uniform)
       print_scalar(p, n);
-    } else if (instrs[n].op == K_LOAD) {
-      fprintf(out, "  const auto v%d = load<W>(", n);
-      print_lanes(p, n);
-      fputs(");\n", out);
-    } else if (instrs[n].op == K_STORE || instrs[n].op == K_REDUCE) {
+    else if (instrs[n].op == K_STORE || instrs[n].op == K_REDUCE)
       fprintf(out, "  Lanes<%s, W> v%d;\n", type_of(instrs[n].dtype), n);
-    }
   }
   fputs("  UNROLLED for (int j = 0; j < W; j++) {\n", out);
   for (int n = 0; n < kernel->n_instrs; n++) {
@@ -137,7 +156,7 @@ static void print_evaluate(const Printer *p) {
       fprintf(out, "    v%d.at[j] = ", n);
       print_value(out, kernel, instrs[n].in[0]);
       fputs(";\n", out);
-    } else if (!instrs[n].uniform && instrs[n].op != K_LOAD) {
+    } else if (!instrs[n].uniform && !is_fetched(&instrs[n])) {
       print_scalar(p, n);
     }
   }
@@ -154,7 +173,7 @@ static void print_evaluate(const Printer *p) {
 
 /* A function that moves W positions of a column, between memory and the tiles of each `op`. */
 static void print_turn(const Printer *p, const char *name, KernelOp op) {
-  print_head(p->out, name);
+  print_head(p->out, name, "");
   for (int n = 0; n < p->kernel->n_instrs; n++) {
     if (p->kernel->instrs[n].op != op || !is_tiled(p->stage, &p->kernel->instrs[n])) continue;
     fprintf(p->out, op == K_LOAD ? "  store(load<W>(" : "  store(load<W>(tile%d + slot, 1), ", n);
@@ -185,12 +204,14 @@ static void print_reduction(const Printer *p) {
 static void print_stage(const Printer *p) {
   FILE *out = p->out;
   const Kernel *kernel = p->kernel;
-  fprintf(out, "constexpr int V = %d, RANK = %d, N_ARGS = %d, N_STRIDED = %d;\n%s", p->stage->width,
+  fprintf(out, "constexpr bool IS_EVEN = %d;\n", p->stage->is_even);
+  fprintf(out, "constexpr int V = %d, DEPTH = %d, RANK = %d, N_ARGS = %d, N_STRIDED = %d;\n%s", p->stage->width, p->stage->depth,
           kernel->shape.rank, kernel->n_args, count_strided(kernel, kernel->n_instrs), text_access);
   for (int n = 0; n < kernel->n_instrs; n++)
-    if (is_tiled(p->stage, &kernel->instrs[n]))
+    if  (is_tiled(p->stage, &kernel->instrs[n]))
       fprintf(out, "__shared__ %s tile%d[TILE_SLOTS * V];\n", type_of(kernel->instrs[n].dtype), n);
   print_functions(out, kernel);
+  print_fetch(p);
   print_evaluate(p);
   if (reduction_of(kernel))
     print_reduction(p);

@@ -13,13 +13,6 @@ static Val ordinals(Val mask, int axis) {
   return v_plus(v_scan(FN_ADD, v_cast(mask, RZ_INT64), axis), -1);
 }
 
-Val v_true_positions(Val mask, int64_t count) {
-  Builder *b = mask->builder;
-  Val flat = v_flatten(mask), slots = v_where(flat, ordinals(flat, 0), v_int(b, -1));
-  return v_first_true(flat, v_put(FN_COPY, v_expand(v_int(b, 0), &(Shape){1, {count}}), slots,
-                                  v_iota(b, &flat->shape)));
-}
-
 Val v_run_starts(Val x, int axis) {
   int64_t n = length_of(x, axis);
   Val everywhere = v_expand(v_cast(v_int(x->builder, 1), RZ_BOOL), &x->shape);

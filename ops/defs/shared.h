@@ -44,8 +44,6 @@ Val v_as_reduced(Val values, Val x, Axes axes, bool keepdim);
 Val v_cumprod(Val x, int axis);
 
 /* search.c */
-/* The row-major positions of the first `count` true elements. */
-Val v_true_positions(Val mask, int64_t count);
 /* Whether each element differs from the one before it along `axis`; true for the first. */
 Val v_run_starts(Val x, int axis);
 /* The number of true elements, as a 0-D int64. */

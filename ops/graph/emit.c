@@ -102,6 +102,7 @@ static int add_instr(Emitter *e, KernelInstr instr) {
 static int add_strided(Emitter *e, KernelInstr instr, const Access *access) {
   instr.dtype = access->item->dtype;
   instr.arg = bind_access(e, access);
+  instr.is_aligned = access->slot == NO_SLOT && e->args[instr.arg].constant % 16 == 0;
   memcpy(instr.stride, access->layout.stride, sizeof instr.stride);
   return add_instr(e, instr);
 }

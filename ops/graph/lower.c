@@ -124,7 +124,7 @@ static Access lower_routine(Planner *p, Val x, Access *in) {
       p->results[k] = constant(p, 0, x[k].dtype, &x[k].shape);
     return spec->updates ? in[0] : p->results[0];
   }
-  if (spec->routine == ROUTINE_GATHER && p->backend->is_host && numel_of(x) == numel_of(x->in[1]))
+  if (spec->routine == ROUTINE_GATHER && numel_of(x) == numel_of(x->in[1]))
     return looked_up(p, x, in[0], in[1]);
   if (is_put(p, x)) return put(p, x, in);
   bool widens = spec->routine == ROUTINE_MATMUL && dtype_in(x->dtype, HALVES) &&
@@ -186,7 +186,7 @@ static Access lower_reduction(Planner *p, Val x, Access in) {
  */
 static Access lower_instr(Planner *p, Val x, const Access *accesses, int first_slot) {
   if (x->prim == P_CUSTOM) return accesses[x->in[0]->id];
-  if (x->prim == P_EITHER) return accesses[x->in[p->backend->is_host]->id];
+  if (x->prim == P_EITHER) return accesses[x->in[p->backend->is_host || !x->is_for_host]->id];
   if (numel_of(x) == 0 && x->prim != P_ROUTINE) return constant(p, 0, x->dtype, &x->shape);
   int slot = x->slot == NO_SLOT ? NO_SLOT : first_slot + x->slot;
   Access in[MAX_ROUTINE_INPUTS];

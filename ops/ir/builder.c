@@ -208,8 +208,10 @@ Val v_custom(Val y, GradientRule rule, Axes axes, int n, const Val *inputs) {
 
 Val v_stop_gradient(Val x) { return v_custom(x, nullptr, 0, 0, nullptr); }
 
-Val v_either(Val anywhere, Val on_host) {
-  assert(anywhere->builder->failed ||
-         (anywhere->dtype == on_host->dtype && shape_equal(&anywhere->shape, &on_host->shape)));
-  return builder_add(anywhere->builder, instr_of(P_EITHER, 2, (Val[]){anywhere, on_host}));
+Val v_either(Val usual, Val faster, bool is_for_host) {
+  assert(usual->builder->failed ||
+         (usual->dtype == faster->dtype && shape_equal(&usual->shape, &faster->shape)));
+  Instr instr = instr_of(P_EITHER, 2, (Val[]){usual, faster});
+  instr.is_for_host = is_for_host;
+  return builder_add(usual->builder, instr);
 }

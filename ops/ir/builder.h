@@ -76,5 +76,6 @@ Val v_update_at(Val base, const Layout *region, int slot, Val value);
 Val v_custom(Val y, GradientRule rule, Axes axes, int n, const Val *inputs);
 Val v_stop_gradient(Val x);
 
-/* A value with two formulas: one that suits every back end, and a faster one for the host. */
-Val v_either(Val anywhere, Val on_host);
+/* A value with two formulas: the usual one, which gives its gradient, and a faster one, which
+ * perhaps only the host has. */
+Val v_either(Val usual, Val faster, bool is_for_host);

@@ -24,7 +24,7 @@ typedef enum Prim {
   P_ROUTINE, /* a routine's first result */
   P_PART,    /* a further result of in[0], a routine; they follow it directly, in order */
   P_CUSTOM,  /* in[0], but gradients go to the other operands, by `rule` */
-  P_EITHER,  /* in[0], or on a host back end its equal in[1]; gradients go to in[0] */
+  P_EITHER,  /* in[1] for the value, and its equal in[0] for gradients */
 } Prim;
 
 /* What a gradient rule sees of one instruction. */
@@ -64,6 +64,7 @@ typedef struct Instr {
   int slot; /* P_SCALAR; for a region, a scalar added to its offset */
   union {
     Word constant;
+    bool is_for_host; /* P_EITHER: other back ends take the value from in[0] too */
     Layout region;
     RoutineSpec routine;
     struct {

@@ -214,24 +214,21 @@ Val v_sorted_positions(Val keys, int axis, int64_t first, int64_t count) {
 }
 
 Val v_sorted_windows(Val keys, Val first, int64_t count) {
-  Val ranks = v_add(first, v_iota(keys->builder, &(Shape){1, {count}}));
-  Val all = v_sorted_positions(keys, 1, 0, length_of(keys, 1));
-  return v_either(v_take(all, v_positions_along(&all->shape, 1, ranks)),
-                  sorted(SORT_WINDOWS, keys, 1, 0, count, first));
+  return sorted(SORT_WINDOWS, keys, 1, 0, count, first);
 }
 
-Val v_sorted_values(Val x, int axis, bool descending, Val anywhere) {
-  if (x->shape.rank == 0) return anywhere;
+Val v_sorted_values(Val x, int axis, bool descending, Val usual) {
+  if (x->shape.rank == 0) return usual;
   Val wide = v_stop_gradient(as_working(x));
   Val keys = inverted_if(descending, is_inexact(x) ? v_unary(FN_ORDER, wide) : wide);
   keys = inverted_if(descending, sorted(SORT_KEYS, keys, axis, 0, length_of(x, axis), nullptr));
-  return v_either(anywhere, v_cast(is_inexact(x) ? v_unary(FN_ORDER, keys) : keys, x->dtype));
+  return v_either(usual, v_cast(is_inexact(x) ? v_unary(FN_ORDER, keys) : keys, x->dtype), false);
 }
 
 Val v_swapped(Val targets, Val anywhere) {
-  return v_either(anywhere, sorted(SORT_SWAPS, targets, 0, 0, numel_of(targets), nullptr));
+  return v_either(anywhere, sorted(SORT_SWAPS, targets, 0, 0, numel_of(targets), nullptr), true);
 }
 
-Val v_first_true(Val mask, Val anywhere) {
-  return v_either(anywhere, sorted(SORT_TRUE_FIRST, mask, 0, 0, numel_of(anywhere), nullptr));
+Val v_true_positions(Val mask, int64_t count) {
+  return sorted(SORT_TRUE_FIRST, v_flatten(mask), 0, 0, count, nullptr);
 }

@@ -42,10 +42,10 @@ Val v_sort_keys(Val x, bool descending);
 Val v_sorted_positions(Val keys, int axis, int64_t first, int64_t count);
 /* The same for [rows, n] keys, where the int64 [rows, 1] `first` is in [0, n - count]. */
 Val v_sorted_windows(Val keys, Val first, int64_t count);
-/* The real x in order along an axis, given as a formula for any back end. Where it can, this sorts
+/* The real x in order along an axis, with the gradient of the usual formula for that. This sorts
  * the values themselves, which orders -0.0 below 0.0 and keeps no NaN's payload. */
-Val v_sorted_values(Val x, int axis, bool descending, Val anywhere);
-/* v_either of `anywhere` and the positions of the first true elements of a flat mask. */
-Val v_first_true(Val mask, Val anywhere);
-/* v_either of `anywhere` and what SORT_SWAPS makes of the flat `targets`. */
+Val v_sorted_values(Val x, int axis, bool descending, Val usual);
+/* The row-major positions of a mask's first `count` true elements, and then zeros. */
+Val v_true_positions(Val mask, int64_t count);
+/* What SORT_SWAPS makes of the flat `targets`: on the host by that, and elsewhere by `anywhere`. */
 Val v_swapped(Val targets, Val anywhere);

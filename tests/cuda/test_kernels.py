@@ -19,14 +19,56 @@ def integers(shape, dtype, top=100):
     return np.random.default_rng(3).integers(-top, top, shape).astype(dtype)
 
 
-@pytest.mark.parametrize("shape", [(5, 1), (300, 7), (3, 1024), (2, 1025), (3, 2049), (1, 9001)])
-@pytest.mark.parametrize("dtype", ["int32", "int64"])
-def test_sorts_are_stable_within_and_across_tiles(shape, dtype):
-    values = integers(shape, dtype, 20)
+@pytest.mark.parametrize(
+    "shape", [(5, 1), (300, 7), (131, 18), (3, 1024), (2, 4352), (3, 4353), (2, 9001), (1, 40001)]
+)
+@pytest.mark.parametrize(("dtype", "top"), [("int32", 20), ("int32", 10**9), ("int64", 999)])
+def test_sorts_are_stable_within_and_across_tiles(shape, dtype, top):
+    values = integers(shape, dtype, top)
     values[:, ::3] = np.iinfo(dtype).max  # as the padding is
+    x, order, n = rz.to_tensor(values), values.argsort(1, kind="stable"), shape[1]
+    np.testing.assert_array_equal(rz.argsort(x, 1, stable=True), order)
+    np.testing.assert_array_equal(x.sort(1), np.sort(values))
+    for k in {1, min(17, n), min(18, n), n // 7 + 1, n // 2 + 1, n}:
+        np.testing.assert_array_equal(x.kthvalue(k)[1], order[:, k - 1])
+        np.testing.assert_array_equal(x.topk(k, largest=False)[1], order[:, :k])
+
+
+@pytest.mark.parametrize("n", [31, 512, 513, 20001])
+@pytest.mark.parametrize("least", [-100, 0, 98])
+def test_true_elements_are_found_across_parts(n, least):
+    values = integers(n, "int32")
     np.testing.assert_array_equal(
-        rz.argsort(rz.to_tensor(values), 1, stable=True), values.argsort(1, kind="stable")
+        rz.nonzero(rz.to_tensor(values) >= least), np.argwhere(values >= least)
     )
+
+
+@pytest.mark.parametrize(("places", "width"), [(1, 1), (8, 1), (100, 3), (1024, 4), (1025, 4)])
+@pytest.mark.parametrize("dtype", ["int32", "int64", "float32", "float64"])
+def test_many_updates_of_few_places_all_count(places, width, dtype):
+    updates = integers((70 * places + 9000, width), dtype)
+    index = np.random.default_rng(0).integers(0, places, (len(updates), 1))
+    expected = integers((places, width), dtype)
+    result = rz.scatter_nd_add(*map(rz.to_tensor, (expected, index, updates)))
+    np.add.at(expected, index[:, 0], updates)
+    np.testing.assert_array_equal(result, expected)
+
+
+@pytest.mark.parametrize("shape", [(8209, 1024), (4099, 1031)])
+def test_a_map_in_batches_covers_every_position(shape):
+    values = integers(shape, "int32")
+    x = rz.to_tensor(values)
+    np.testing.assert_array_equal(x * x[0], values * values[0])
+    x.add_(rz.to_tensor(1, "int32"))
+    np.testing.assert_array_equal(x, values + 1)
+
+
+@pytest.mark.parametrize("axis", [0, 1, None])
+@pytest.mark.parametrize("shape", [(3, 5004), (70, 4099), (1031, 6)])
+def test_a_fold_in_batches_covers_every_position(shape, axis):
+    values = integers(shape, "float32", 10)
+    x = rz.to_tensor(values)
+    np.testing.assert_array_equal((x * x[0]).sum(axis), (values * values[0]).sum(axis))
 
 
 @pytest.mark.parametrize(

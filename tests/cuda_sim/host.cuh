@@ -79,6 +79,9 @@ template <class T> static inline T __shfl_up_sync(unsigned mask, T value, unsign
   return __shfl_sync(mask, value, lane < distance ? lane : lane - distance);
 }
 
+static inline unsigned __ballot_sync(unsigned mask, bool holds) { return sim_ballot(mask, holds); }
+#define __popc __builtin_popcount
+
 // Threads run one at a time, so any access is atomic.
 template <class T> static inline T atomicCAS(T *at, T expected, T value) {
   T old = *at;

@@ -29,6 +29,7 @@ typedef enum State { READY, AT_SHUFFLE, AT_BARRIER, FINISHED } State;
 
 SimThread sim_thread;
 static const Launch *running;
+static unsigned ballot; /* the lowest bit of each offer, at the running warp's last shuffle */
 /* What __builtin_setjmp saves. Unlike swapcontext, it needs no system call. */
 typedef void *Resumption[5];
 static Resumption scheduler;
@@ -93,6 +94,11 @@ unsigned long long sim_shuffle(unsigned mask, unsigned long long bits, unsigned 
   return fibers[sim_thread.thread.x].taken;
 }
 
+unsigned sim_ballot(unsigned mask, bool holds) {
+  sim_shuffle(mask, holds, 0);
+  return ballot;
+}
+
 /* A fiber is the same thread of every block. */
 static void fiber_main(void) {
   for (;;) {
@@ -111,8 +117,10 @@ static State run_warp(unsigned first) {
                   "the lanes of a warp part ways at a barrier or shuffle");
     }
     if (fibers[first].state != AT_SHUFFLE) return fibers[first].state;
-    for (unsigned t = first; t < first + WARP; t++)
+    for (unsigned t = first; t < first + WARP; t++) {
       fibers[t].taken = fibers[first + fibers[t].source].offered;
+      ballot = ballot >> 1 | (unsigned)(fibers[t].offered << (WARP - 1));
+    }
   }
 }
 

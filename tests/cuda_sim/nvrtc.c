@@ -23,7 +23,7 @@ const char *nvrtcGetErrorString(nvrtcResult result) { return "the host compiler 
 
 /* Each kernel is declared as "__launch_bounds__(...) name(". */
 static void declare_kernels(FILE *out, const char *source) {
-  bool cooperates = strstr(source, "__syncthreads") || strstr(source, "__shfl");
+  bool cooperates = strstr(source, "__syncthreads") || strstr(source, "_sync(");
   fputs("#ifdef SIM_FUNCTION\n", out);
   for (const char *at = source; (at = strstr(at, "__launch_bounds__"));) {
     at = strchr(at, ')') + 1;

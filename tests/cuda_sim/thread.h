@@ -12,5 +12,7 @@ extern SimThread sim_thread;
 void sim_syncthreads(void);
 /* Every lane of the warp offers its bits, and gets those of lane `source`. */
 unsigned long long sim_shuffle(unsigned mask, unsigned long long bits, unsigned source);
+/* A bit for each lane of the warp. */
+unsigned sim_ballot(unsigned mask, bool holds);
 
 #endif

@@ -1,5 +1,5 @@
 // Finding a kernel's positions in its operands. The generated text before this file
-// defines Index, RANK, N_ARGS and N_STRIDED.
+// defines Index, IS_EVEN, RANK, N_ARGS and N_STRIDED.
 
 struct Params {
   Geometry geometry;
@@ -27,20 +27,26 @@ SCALAR_FN Place locate(const Params &p, Index i) {
   return place;
 }
 
-SCALAR_FN Index offset(const Params &p, int operand, const Place &place) {
+// STEP is the stride along the last axis, or -1 if only the parameters have that.
+template <int STEP = -1> SCALAR_FN Index offset(const Params &p, int operand, const Place &place) {
   Index sum = 0;
   UNROLLED for (int axis = 0; axis < RANK; axis++) sum +=
-      place.at[axis] * (Index)p.strides[operand][axis];
+      place.at[axis] * (axis == RANK - 1 && STEP >= 0 ? STEP : (Index)p.strides[operand][axis]);
   return sum;
 }
 
 template <class T> SCALAR_FN T *in_global(i64 arg, Index i) { return (T *)arg + i; }
 
+// A look-up has its bound in place of strides.
+template <class T> SCALAR_FN T look_up(const Params &p, int arg, int operand, i64 at) {
+  return (u64)at < (u64)p.strides[operand][0] ? ((const T *)p.args[arg])[at] : T{};
+}
+
 SCALAR_FN Index step(const Params &p, int operand) { return (Index)p.strides[operand][RANK - 1]; }
 
 // Whether positions i to i + W - 1 differ only along the last axis.
 template <int W> SCALAR_FN bool in_one_row(const Params &p, Index i) {
-  return RANK == 1 || locate(p, i).at[RANK - 1] + W <= (Index)p.axes[RANK - 1].size;
+  return IS_EVEN || RANK == 1 || locate(p, i).at[RANK - 1] + W <= (Index)p.axes[RANK - 1].size;
 }
 
 // In a chain, the stretch of the outer axis that this block's rows make up.

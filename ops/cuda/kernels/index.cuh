@@ -12,30 +12,34 @@ SCALAR_FN i64 place_of(const Params &p, i64 i) {
   return (i * p.n[0] + row) * p.n[2] + column;
 }
 
+#if FOLDS_BY_ADDING
+template <class Number> SCALAR_FN void add_to(Number *at, Number value) {
+  if constexpr (Number(0.5) != 0)
+    atomicAdd(at, value);
+  else
+    atomicAdd((Word *)at, (Word)value);
+}
+#endif
+
 KERNEL __launch_bounds__(BLOCK) scatter(const __grid_constant__ Params p) {
   FOR_EACH_THREAD(i) {
     i64 place = place_of(p, i);
     if (place < 0) continue;
 #ifndef fold
     ((Unit *)p.at[0])[place] = ((const Unit *)p.at[2])[i];
+#elif FOLDS_BY_ADDING
+    add_to((T *)p.at[0] + place, ((const T *)p.at[2])[i]);
 #else
     T value = ((const T *)p.at[2])[i];
     Word *at = (Word *)p.at[0] + place;
-    if (FOLDS_BY_ADDING && T(0.5) != 0) {
-      sizeof(T) == 4 ? (void)atomicAdd((f32 *)at, (f32)value)
-                     : (void)atomicAdd((f64 *)at, (f64)value);
-    } else if (FOLDS_BY_ADDING) {
-      atomicAdd(at, (Word)value);
-    } else {
-      for (Word seen = *at, expected = ~seen; seen != expected;) {
-        T folded;
-        memcpy(&folded, &seen, sizeof folded);
-        folded = fold(folded, value);
-        Word bits;
-        memcpy(&bits, &folded, sizeof bits);
-        if (bits == seen) break; // as most do, when many contend for one maximum
-        seen = atomicCAS(at, expected = seen, bits);
-      }
+    for (Word seen = *at, expected = ~seen; seen != expected;) {
+      T folded;
+      memcpy(&folded, &seen, sizeof folded);
+      folded = fold(folded, value);
+      Word bits;
+      memcpy(&bits, &folded, sizeof bits);
+      if (bits == seen) break; // as most do, when many contend for one maximum
+      seen = atomicCAS(at, expected = seen, bits);
     }
 #endif
   }

@@ -11,8 +11,14 @@ template <int W, class T> SCALAR_FN Lanes<T, W> load(const T *from, Index stride
   return lanes;
 }
 
+struct Aligned {};
+
+template <int W, class T> SCALAR_FN Lanes<T, W> load(const T *from, Aligned) {
+  return *(const Lanes<T, W> *)from;
+}
+
 template <int W, class T> SCALAR_FN Lanes<T, W> load(const T *from) {
-  return (u64)from % alignof(Lanes<T, W>) ? load<W>(from, 1) : *(const Lanes<T, W> *)from;
+  return (u64)from % alignof(Lanes<T, W>) ? load<W>(from, 1) : load<W>(from, Aligned{});
 }
 
 enum Space { GLOBAL, SHARED };
@@ -38,10 +44,8 @@ template <Space SPACE> SCALAR_FN void store_chunk(uint4 chunk, uint4 *to) {
 }
 
 template <Space SPACE = GLOBAL, int W, class T>
-SCALAR_FN void store(const Lanes<T, W> &lanes, T *to) {
-  if ((u64)to % alignof(Lanes<T, W>)) {
-    store(lanes, to, 1);
-  } else if constexpr (sizeof lanes < sizeof(uint4)) {
+SCALAR_FN void store(const Lanes<T, W> &lanes, T *to, Aligned) {
+  if constexpr (sizeof lanes < sizeof(uint4)) {
     *(Lanes<T, W> *)to = lanes;
   } else {
     uint4 chunks[sizeof lanes / sizeof(uint4)];
@@ -49,4 +53,9 @@ SCALAR_FN void store(const Lanes<T, W> &lanes, T *to) {
     UNROLLED for (int k = 0; k < (int)(sizeof lanes / sizeof(uint4)); k++)
         store_chunk<SPACE>(chunks[k], (uint4 *)to + k);
   }
+}
+
+template <Space SPACE = GLOBAL, int W, class T>
+SCALAR_FN void store(const Lanes<T, W> &lanes, T *to) {
+  (u64)to % alignof(Lanes<T, W>) ? store(lanes, to, 1) : store<SPACE>(lanes, to, Aligned{});
 }

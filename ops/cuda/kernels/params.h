@@ -7,7 +7,10 @@
 enum {
   BLOCK = 256,
   WARP = 32,
-  SORT_TILE = 4 * BLOCK,
+  SORT_EACH = 17, /* keys for a thread; odd, so that a warp's spread over the banks */
+  SORT_TILE = SORT_EACH * BLOCK,
+  FIND_PART = 16 * WARP,
+  TALLY_SLOTS = 4096,
   PARTIALS_BYTES = 4 << 20,
   TILE_ROWS = 32,
   TILE_THREADS = BLOCK / TILE_ROWS, /* along each row */

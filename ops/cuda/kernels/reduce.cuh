@@ -7,15 +7,16 @@
 
 constexpr int TOTALS = BY_COLUMNS ? V : 1;
 
+SCALAR_FN void fold_run(const Params &p, Index i, const Loaded<V> &in, Total (&totals)[TOTALS]) {
+  Lanes<Total, V> values = evaluate<V>(p, i, in);
+  UNROLLED for (int j = 0; j < V; j++) totals[j % TOTALS] = fold(totals[j % TOTALS], values.at[j]);
+}
+
 SCALAR_FN void take(const Params &p, Index i, Index count, Total (&totals)[TOTALS]) {
-  if (IS_WIDE && count >= V && in_one_row<V>(p, i)) {
-    Lanes<Total, V> values = evaluate<V>(p, i);
-    UNROLLED for (int j = 0; j < V; j++) totals[j % TOTALS] =
-        fold(totals[j % TOTALS], values.at[j]);
-    return;
-  }
-  ROLLED for (int j = 0; j < V && j < count; j++) {
-    Total value = evaluate<1>(p, i + j).at[0];
+  if (IS_EVEN || (IS_WIDE && count >= V && in_one_row<V>(p, i)))
+    fold_run(p, i, fetch<V>(p, i), totals);
+  else ROLLED for (int j = 0; j < V && j < count; j++) {
+    Total value = evaluate<1>(p, i + j, fetch<1>(p, i + j)).at[0];
     // An `if` here compiles to a variable index, which moves the totals out of registers.
     UNROLLED for (int k = 0; k < TOTALS; k++) {
       Total folded = fold(totals[k], value);
@@ -58,10 +59,17 @@ SCALAR_FN void fold_task(const Params &p, Span outers, Index band, Index part) {
 
   Total totals[TOTALS];
   UNROLLED for (int k = 0; k < TOTALS; k++) totals[k] = identity();
-  if (is_active)
-    for (Index r = begin + row * along; r < end; r += along << g.row_bits)
-      take(p, (outer * reduced + r) * inner + column, BY_COLUMNS ? inner - column : end - r,
-           totals);
+  const Index round = along << g.row_bits;
+  ROLLED for (Index r = begin + row * along; is_active && r < end; r += round) {
+    const Index i = (outer * reduced + r) * inner + column;
+    const Index count = BY_COLUMNS ? inner - column : end - r;
+    if (DEPTH > 1 && count >= V && end - r >= (DEPTH - 1) * round + along &&
+        take_batch(p, i, round * inner,
+                   [&](Index at, const Loaded<V> &in) { fold_run(p, at, in, totals); }))
+      r += (DEPTH - 1) * round;
+    else
+      take(p, i, count, totals);
+  }
   fold_threads(totals, low, high);
 
   UNROLLED for (int k = 0; k < TOTALS; k++) if (is_active && row == 0 && column + k < inner) {
