@@ -1,6 +1,7 @@
 /* Walking backwards, each elementwise item tries to join the earliest group that reads it. If a
- * later group or the session needs it too, that group stores it on the way. Since an item only
- * ever moves to its first reader, the order of groups stays valid, and the pass is linear. */
+ * later group or the session needs it too, that group stores it on the way. Failing that, it may
+ * join the next group, as the gradients of one op do. Since an item never moves past its first
+ * reader, the order of groups stays valid, and the pass is linear. */
 #include "graph/planner.h"
 
 enum { MAX_KERNEL_OPERANDS = 32 };
@@ -48,15 +49,13 @@ static bool is_streamed(const Item *item, int k) {
 }
 
 /* On success the item's operands are read as its reader reads the item. */
-static bool try_join(const Planner *p, Item *item) {
-  Item *group = item->reader.group;
-  const Access *access = item->reader.access;
+static bool try_join(const Planner *p, Item *item, Item *group, const Access *access) {
   if (!is_elementwise(item) || !access || access->slot != NO_SLOT) return false;
   if (group->prim == P_UPDATE && !suits_update(item, group)) return false;
   if (group->prim == P_REDUCE && is_turned(p, item, &access->layout)) return false;
-  /* The item takes the place of a load of it. */
-  int n_instrs = group->n_instrs + instrs_of(item) - 1;
-  int n_operands = group->n_operands + operands_of(item) - 1;
+  bool replaces_load = group == item->reader.group;
+  int n_instrs = group->n_instrs + instrs_of(item) - replaces_load;
+  int n_operands = group->n_operands + operands_of(item) - replaces_load;
   if (n_instrs > MAX_KERNEL_INSTRS || n_operands > MAX_KERNEL_OPERANDS) return false;
   bool recomputes = layout_repeats(&access->layout) && shape_numel(&item->shape) > 1;
   if (item->stored ? !access_is_whole(access) : recomputes) return false;
@@ -74,14 +73,23 @@ static bool try_join(const Planner *p, Item *item) {
   return true;
 }
 
+/* The results of one op mostly read the same inputs, which one kernel then loads once. */
+static bool try_join_sibling(const Planner *p, Item *item, Item *next) {
+  return next && next != item->reader.group && next->op == item->op && is_elementwise(next) &&
+         shape_equal(&next->shape, &item->shape) &&
+         try_join(p, item, next, &(Access){item, NO_SLOT, layout_dense(&item->shape)});
+}
+
 void planner_fuse(Planner *p) {
+  Item *next = nullptr; /* the earliest group so far */
   for (size_t i = p->items.n; i-- > 0;) {
     Item *item = p->items.at[i];
     if (item->weight || (!item->reader.group && item->kept == NO_CELL)) continue;
     item->stored = item->reader.later || item->kept != NO_CELL;
-    if (!try_join(p, item)) {
-      item->group = item;
-      item->stored = true;
+    bool has_joined = try_join(p, item, item->reader.group, item->reader.access);
+    item->stored |= !has_joined;
+    if (!has_joined && !try_join_sibling(p, item, next)) {
+      next = item->group = item;
       item->n_instrs = instrs_of(item);
       item->n_operands = operands_of(item);
     }

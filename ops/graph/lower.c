@@ -7,6 +7,7 @@ static Access whole(Item *item) { return (Access){item, NO_SLOT, layout_dense(&i
 static Item *add_item(Planner *p, Prim prim, rz_dtype dtype, const Shape *shape) {
   Item *item = ARENA_ARRAY(&p->arena, Item, 1);
   *item = (Item){.position = (int)p->items.n,
+                 .op = p->n_ops,
                  .prim = prim,
                  .dtype = dtype,
                  .shape = *shape,
@@ -262,6 +263,7 @@ void planner_lower(Planner *p) {
       if (trace->flags[cell] & CELL_KEPT) keep(p, &cells[cell], cell);
     }
     first_slot += recipe->n_scalars;
+    p->n_ops++;
   }
   free(accesses.at);
 }

@@ -13,6 +13,7 @@ typedef struct Access {
 /* A primitive in the plan: any but P_VIEW, P_CUSTOM and P_EITHER. */
 typedef struct Item {
   int position;
+  int op; /* which of the trace's it comes from */
   Prim prim;
   Val instr; /* for its attributes; NULL in what the planner adds */
   Fn fn;
@@ -53,6 +54,7 @@ typedef struct Planner {
   const Backend *backend;
   Arena arena;
   VEC(Item *) items;
+  int n_ops; /* lowered so far */
   Access results[MAX_ROUTINE_RESULTS]; /* of the latest routine */
 } Planner;
 
