@@ -15,6 +15,9 @@ target_link_libraries(example_all_reduce PRIVATE rankzero)
 add_executable(bench_service bench/service.c)
 target_link_libraries(bench_service PRIVATE rankzero Threads::Threads)
 
+add_library(bench_repeat MODULE bench/repeat.c)
+target_link_libraries(bench_repeat PRIVATE rankzero rz_core ${CMAKE_DL_LIBS})
+
 if(RANKZERO_CUDA AND NOT RANKZERO_SANITIZE)
   add_subdirectory(cuda_sim)
 endif()

@@ -140,3 +140,16 @@ bool layout_compose(const Layout *outer, const Layout *inner, Layout *out) {
   *out = result;
   return true;
 }
+
+Layout layout_inverse(const Layout *layout) {
+  Layout dense = layout_dense(&layout->shape), inverse = dense;
+  const int64_t *stride = layout->stride;
+  for (int i = 0; i < dense.shape.rank; i++) {
+    int place = 0;
+    for (int k = 0; k < dense.shape.rank; k++)
+      place += stride[k] > stride[i] || (stride[k] == stride[i] && k < i);
+    inverse.shape.dim[place] = dense.shape.dim[i];
+    inverse.stride[place] = dense.stride[i];
+  }
+  return inverse;
+}

@@ -47,6 +47,8 @@ bool layout_is_whole(const Layout *layout, int64_t numel);
 bool layout_equal(const Layout *a, const Layout *b);
 /* The axes along which one element repeats. */
 Axes layout_repeats(const Layout *layout);
+/* For a layout that only reorders the axes of a dense array, the one that puts them back. */
+Layout layout_inverse(const Layout *layout);
 /* Given `outer` over the elements of `inner` in row-major order, finds the one layout that does
  * both. Fails where none exists, as for flattening a transposed matrix. */
 bool layout_compose(const Layout *outer, const Layout *inner, Layout *out);

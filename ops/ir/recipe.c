@@ -41,14 +41,14 @@ static bool can_defer(const Recipe *recipe) {
          recipe->n_inputs <= MAX_DEFERRED_INPUTS;
 }
 
-static bool is_elementwise(const Recipe *recipe) {
+static bool is_elementwise(const Recipe *recipe, bool may_broadcast) {
   Val result = recipe->n_outputs == 1 ? recipe->outputs[0] : nullptr;
   if (!result || recipe_same_input(result)) return false;
   for (Val x = recipe->instrs; x < recipe->instrs + recipe->n_instrs; x++) {
-    if (numel_of(x) != 1 && numel_of(x) != numel_of(result)) return false;
+    if (!may_broadcast && numel_of(x) != 1 && numel_of(x) != numel_of(result)) return false;
     bool keeps_places =
         x->prim == P_VIEW && x->slot == NO_SLOT &&
-        (numel_of(x->in[0]) == 1 || layout_is_whole(&x->region, numel_of(x->in[0])));
+        (numel_of(x->in[0]) == 1 || (may_broadcast && layout_repeats(&x->region)) || layout_is_whole(&x->region, numel_of(x->in[0])));
     if (!keeps_places && x->prim != P_INPUT && x->prim != P_SCALAR && x->prim != P_MAP &&
         x->prim != P_CUSTOM)
       return false;
@@ -92,7 +92,8 @@ static Recipe *compact(Builder *b) {
     if (computed[i] && !is_result[i] && is_costly(b->instrs.at[i]))
       recipe->outputs[recipe->n_outputs++] = moved[i];
   recipe->is_deferred = b->defers && can_defer(recipe);
-  recipe->is_elementwise = is_elementwise(recipe);
+  recipe->is_elementwise = is_elementwise(recipe, false);
+  recipe->broadcasts = !recipe->is_elementwise && is_elementwise(recipe, true);
   return recipe;
 }
 

@@ -27,6 +27,7 @@ typedef struct Recipe {
   /* Its one result is a new value, each element of which depends only on those at the same
    * position, and on inputs of one element. */
   bool is_elementwise;
+  bool broadcasts; /* the same, but that other inputs are smaller, and repeat */
   bool rearranges; /* it reads a view of a large value, with as many elements and no scalar */
   bool asks;       /* its result is sizes for a second call; see v_ask */
   size_t largest;  /* the bytes of its largest value */

@@ -2,6 +2,8 @@
 
 #include <assert.h>
 
+enum { WORTH_TURNING = 1 << 14 }; /* elements, beside which another node costs little */
+
 static Tape *tape_new(Context *c, int n_inputs, int n_outputs, int n_scalars) {
   size_t size = sizeof(Tape) + sizeof(TapeOutput) * (size_t)n_outputs +
                 sizeof(Term) * (size_t)n_inputs + sizeof(Word) * (size_t)n_scalars;
@@ -188,19 +190,32 @@ static bool reads_alike(const Recipe *a, const Recipe *b) {
   return a == b || layout_equal(&a->outputs[0]->region, &b->outputs[0]->region);
 }
 
-/* If an elementwise recipe reads all of its large inputs in one order, its work is done in the
- * order of memory. Returns the view through which the result is then read, or NULL. */
+/* If a recipe reads all of its large inputs in one order, its work is done in the order of memory.
+ * Returns the view through which the result is then read, or NULL. */
 static Recipe *common_order(Context *c, const Recipe *recipe, const Term *inputs) {
   Recipe *view = nullptr;
-  for (int i = 0; recipe->is_elementwise && i < recipe->n_inputs; i++) {
-    if (!recipe->reads[i] || numel_of(&recipe->instrs[i]) == 1) continue;
+  Val result = recipe->outputs[0];
+  int64_t numel = numel_of(result);
+  if (recipe->broadcasts && numel < WORTH_TURNING) return nullptr;
+  for (int i = 0; i < recipe->n_inputs; i++) {
+    if (!recipe->reads[i] || numel_of(&recipe->instrs[i]) != numel || numel == 1) continue;
     Recipe *own = inputs[i].view;
     if (!own || !own->rearranges || (view && !reads_alike(view, own))) return nullptr;
     view = own;
   }
-  Val result = recipe->outputs[0];
   if (!view || view->outputs[0]->dtype == result->dtype) return recipe_retain(view);
-  return context_utility(c, KEY_READ, result->dtype, numel_of(result), &view->outputs[0]->region);
+  return context_utility(c, KEY_READ, result->dtype, numel, &view->outputs[0]->region);
+}
+
+/* Gives up `value` for one that `order` reads it from. The planner fuses the two, and so runs the
+ * work that makes `value` in that order too. */
+static Value *turned_back(Context *c, Value *value, const Recipe *order) {
+  Val view = order->outputs[0];
+  Layout back = layout_inverse(&view->region);
+  Term term = {value, context_utility(c, KEY_READ, view->dtype, numel_of(view), &back)};
+  Value *turned = term_value(c, &term);
+  term_release(term);
+  return turned;
 }
 
 bool tape_apply(Context *c, Recipe *recipe, const Term *inputs, const Word *scalars,
@@ -210,12 +225,13 @@ bool tape_apply(Context *c, Recipe *recipe, const Term *inputs, const Word *scal
   const bool *saved = node ? node->recipe->reads + recipe->n_inputs : nullptr;
   bool can_wait = !fallback && !(saved && memchr(saved, true, (size_t)recipe->n_outputs));
   bool defers = can_wait && recipe->is_deferred, borrows = can_wait && recipe->parent;
-  Recipe *order = c->sink && !fallback && !defers && recipe->is_elementwise
+  Recipe *order = c->sink && !fallback && !defers && (recipe->is_elementwise || recipe->broadcasts)
                       ? common_order(c, recipe, inputs)
                       : nullptr;
   Value **out = c->sink && !defers
-                    ? compute(c, recipe, inputs, order, scalars, fallback, saved, borrows)
+                    ? compute(c, recipe, inputs, recipe->broadcasts ? nullptr : order, scalars, fallback, saved, borrows)
                     : nullptr;
+  if (order && recipe->broadcasts) out[0] = turned_back(c, out[0], order);
   for (int i = 0; i < recipe->n_results; i++) {
     Val view = borrows ? borrowed_view(recipe, recipe->outputs[i]) : nullptr;
     Value *value = out ? out[i] : nullptr;

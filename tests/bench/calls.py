@@ -1,6 +1,7 @@
 """Times one call in rankzero, PyTorch and Paddle: each in a process of its own, interleaved."""
 
 import contextlib
+import ctypes
 import importlib
 import math
 import os
@@ -13,9 +14,10 @@ from concurrent.futures import ThreadPoolExecutor
 import numpy as np
 
 from bench.harness import PEER_ENV, running
-from support.daemons import ON_CPU, Daemon
+from support.daemons import BUILD, ON_CPU, Daemon
 
 PACKAGES = ("rankzero", "torch", "paddle") if ON_CPU else ("rankzero", "torch")
+REPEATER = str(BUILD / "lib/libbench_repeat.so")
 ROUNDS, ROUND_SECONDS, MOST_CALLS = 5, 0.006, 200
 MOST_SECONDS = 6
 # After a package's round, its threads spin for about this long, on a core that the next one needs.
@@ -60,17 +62,42 @@ def _with_backward(package, forward, leaves):
     return both
 
 
+def _in_python(call, wait):
+    def stream(calls):
+        results = [call() for _ in range(calls)]
+        wait()
+        del results
+
+    return stream
+
+
+def _in_c(call):
+    library = ctypes.PyDLL(REPEATER)
+    library.repeat_run.restype = ctypes.c_bool
+    library.repeat_start()
+    try:
+        result = call()
+    finally:
+        count = library.repeat_stop()
+    del result
+
+    def stream(calls):
+        assert count, "the expression calls no op"
+        assert library.repeat_run(ctypes.c_size_t(calls))
+
+    return stream
+
+
 def timer(package, text, names, leaves=None, is_tiny=False):
     """Returns a function that times a stream of calls, with their backward passes if there are
     `leaves`. Every result is held until the wait, so none can be skipped."""
     call = eval(f"lambda: ({text})", {"P": package, "F": package.nn.functional, "np": np, **names})
-    call, wait = call if leaves is None else _with_backward(package, call, leaves), _waiter(package)
+    call = call if leaves is None else _with_backward(package, call, leaves)
+    stream = _in_c(call) if "THROUGH_C" in os.environ else _in_python(call, _waiter(package))
 
     def run(calls):
         start = time.perf_counter()
-        results = [call() for _ in range(calls)]
-        wait()
-        del results
+        stream(calls)
         return (time.perf_counter() - start) / calls
 
     once = min(run(1), run(1))
@@ -89,6 +116,8 @@ def _serve(name, pipe):
     """A request is a function that makes a timer, and its arguments after the package. True then
     times it. The answer is None if the package cannot."""
     warnings.simplefilter("ignore")
+    if "THROUGH_C" in os.environ:
+        del os.environ["LD_PRELOAD"]  # which is not for the daemon
     if name != "rankzero":
         os.dup2(os.open(os.devnull, os.O_WRONLY), 2)
     package, timed = importlib.import_module(name), None
@@ -113,13 +142,13 @@ def _serve(name, pipe):
 class _Worker(contextlib.ExitStack):
     """One package's process, started again whenever a call crashes it."""
 
-    def __init__(self, name):
+    def __init__(self, name, through_c=False):
         super().__init__()
-        self._name, self._pipe = name, None
+        own = {"LD_PRELOAD": REPEATER, "THROUGH_C": "1"} if through_c else {}
+        self._name, self._env, self._pipe = name, own if name == "rankzero" else PEER_ENV, None
 
     def ask(self, request):
-        env = {} if self._name == "rankzero" else PEER_ENV
-        self._pipe = self._pipe or self.enter_context(running(_serve, self._name, env))
+        self._pipe = self._pipe or self.enter_context(running(_serve, self._name, self._env))
         self._pipe.send(request)
         try:
             answer = self._pipe.recv()
@@ -130,7 +159,7 @@ class _Worker(contextlib.ExitStack):
 
 
 @contextlib.contextmanager
-def measuring(packages=PACKAGES):
+def measuring(through_c=False):
     """Yields a function from a request to each package's median seconds, or None if it has none."""
 
     def measure(*request):
@@ -142,7 +171,7 @@ def measuring(packages=PACKAGES):
         return [statistics.median(own) if own and all(own) else None for own in samples.values()]
 
     with contextlib.ExitStack() as stack:
-        workers = [stack.enter_context(_Worker(name)) for name in packages]
+        workers = [stack.enter_context(_Worker(name, through_c)) for name in PACKAGES]
         yield measure
 
 

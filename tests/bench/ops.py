@@ -1,8 +1,8 @@
 """Every op beside PyTorch and Paddle: forward, and with backward, at 0-D, 4 Ki and 4 Mi elements.
 
 An op is called as its first test case calls it, on n-by-n inputs, unless op_calls.py has it.
-Inputs are contiguous, unless the rows include "ops:strided" or "ops:broadcast". On a GPU, only a
-large size is timed.
+Inputs are contiguous, unless the rows include "ops:strided" or "ops:broadcast". "ops:C" makes
+our calls from C, and "ops:4Ki" and the like choose sizes. On a GPU, only a large size is timed.
 """
 
 import statistics
@@ -90,15 +90,17 @@ def _prepare(package, op, n, differentiates, layout):
 
 
 def report(words):
-    """`words` are the ops to time, or none for all, and the layouts to time them in."""
+    """`words` are any of: ops, layouts, sizes without their space, and "C"."""
+    sizes = [it for it in SIZES if it.replace(" ", "") in words] or list(SIZES)
+    options = {*LAYOUTS, "C", *(it.replace(" ", "") for it in SIZES)}
     for layout in [it for it in LAYOUTS if it in words] or LAYOUTS[:1]:
-        _report([it for it in words if it not in LAYOUTS], layout)
+        _report([it for it in words if it not in options], layout, sizes, "C" in words)
 
 
-def _report(only, layout):
+def _report(only, layout, sizes, through_c):
     gradients = {op: call.varying > 0 for op, call in CALLS.items()}
     gradients |= {case.op: case.has_gradient for case in reversed(CASES)}
-    columns = [(size, backward) for size in SIZES for backward in (False, True)]
+    columns = [(size, backward) for size in sizes for backward in (False, True)]
     table, worst = {op: {} for op in sorted(only or gradients)}, {}
     requests = {
         (op, size, backward): (_prepare, op, SIZES[size], backward, layout)
@@ -107,7 +109,7 @@ def _report(only, layout):
         if gradients[op] or not backward
     }
     compile_ahead(list(requests.values()))
-    with measuring() as measure:
+    with measuring(through_c) as measure:
         for (op, size, backward), request in requests.items():
             seconds = measure(*request)
             if ratio := speed_up(seconds):
@@ -119,7 +121,7 @@ def _report(only, layout):
                 file=sys.stderr,
             )
 
-    print(f"\nSpeed-up over the faster peer, on {layout} inputs:\n")
+    print(f"\nSpeed-up over the faster peer, on {layout} inputs{' through C' * through_c}:\n")
     titles = [f"{size}{', with backward' if backward else ''}" for size, backward in columns]
     print(f"| op | {' | '.join(titles)} | worst case in µs: {' / '.join(PACKAGES)} |")
     print("|" + "---|" * (len(titles) + 2))

@@ -353,6 +353,24 @@ def test_a_saved_result_of_transposed_operands_gives_the_right_gradients():
     np.testing.assert_allclose(second, b * np.exp(a) * (1 + a), atol=1e-6)
 
 
+@pytest.mark.parametrize("order", [(2, 0, 1), (1, 2, 0), (2, 1, 0)])
+@pytest.mark.parametrize("axis", range(3))
+def test_transposed_work_takes_a_broadcast_operand(order, axis):
+    rng = np.random.default_rng(0)
+    a = rng.integers(1, 9, (17, 30, 41)).astype("float32")
+    turned = a.transpose(order)
+    b = 2 ** rng.integers(0, 3, turned.shape).astype("float32").take([0], axis)
+    x, y = (rz.to_tensor(it, stop_gradient=False) for it in (a, b))
+    quotient = x.transpose(order) / y  # whose gradient reads the result
+    rz.device.synchronize()
+    shifted, is_less = quotient - y, y < quotient
+    shifted.backward(rz.to_tensor(turned))
+    np.testing.assert_array_equal(shifted, turned / b - b, strict=True)
+    np.testing.assert_array_equal(is_less, b < turned / b, strict=True)
+    np.testing.assert_array_equal(x.grad.transpose(order), turned / b)
+    np.testing.assert_array_equal(y.grad, -(turned**2 / b**2 + turned).sum(axis, keepdims=True))
+
+
 def test_work_on_transposed_tensors_gives_ordinary_tensors():
     a, b = np.random.default_rng(0).integers(-9, 9, (2, 260, 270)).astype("float32")
     x, y = rz.to_tensor(a, stop_gradient=False), rz.to_tensor(b)
