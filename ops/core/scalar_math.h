@@ -204,7 +204,8 @@ DEFINE_NEXT_AFTER(f64, u64)
 SCALAR_FN i64 gcd_i64(i64 a, i64 b) {
   u64 divisor = a < 0 ? 0 - (u64)a : (u64)a, rest = b < 0 ? 0 - (u64)b : (u64)b;
   while (rest) {
-    u64 next = divisor % rest;
+    /* Many processors divide several times faster in 32 bits. */
+    u64 next = (divisor | rest) >> 32 ? divisor % rest : (u32)divisor % (u32)rest;
     divisor = rest;
     rest = next;
   }

@@ -171,6 +171,7 @@ static Val sum_scan_gradient(const Site *s, int k) {
 }
 
 Val v_scan(Fn fn, Val x, int axis) {
+  if (length_of(x, axis) == 1) return fn == FN_ADD ? x : v_stop_gradient(x);
   if (is_complex(x)) return v_complex(v_scan(fn, v_real(x), axis), v_scan(fn, v_imag(x), axis));
   Val input = as_working(with_middle(x, axis));
   RoutineSpec spec = {ROUTINE_SCAN,
@@ -209,7 +210,8 @@ static Val sorted(SortForm form, Val keys, int axis, int64_t first, int64_t coun
 }
 
 Val v_sorted_positions(Val keys, int axis, int64_t first, int64_t count) {
-  if (keys->shape.rank == 0) return v_int(keys->builder, 0);
+  if (keys->shape.rank == 0 || (count == 1 && length_of(keys, axis) == 1))
+    return v_expand(v_int(keys->builder, 0), &keys->shape);
   return sorted(SORT_POSITIONS, keys, axis, first, count, nullptr);
 }
 
@@ -218,7 +220,7 @@ Val v_sorted_windows(Val keys, Val first, int64_t count) {
 }
 
 Val v_sorted_values(Val x, int axis, bool descending, Val usual) {
-  if (x->shape.rank == 0) return usual;
+  if (length_of(x, axis) == 1) return usual;
   Val wide = v_stop_gradient(as_working(x));
   Val keys = inverted_if(descending, is_inexact(x) ? v_unary(FN_ORDER, wide) : wide);
   keys = inverted_if(descending, sorted(SORT_KEYS, keys, axis, 0, length_of(x, axis), nullptr));

@@ -30,7 +30,6 @@ typedef struct Work {
 } Work;
 
 typedef struct Client {
-  pthread_t thread;
   rz_session *session;
   rz_tensor *one;
   const Work *work;
@@ -40,6 +39,7 @@ typedef struct Client {
 static thread_local rz_session *session;
 static thread_local rz_tensor *one, *large;
 static char *buffer;
+static pthread_barrier_t between_rounds;
 
 static void require(bool ok) {
   if (ok) return;
@@ -109,19 +109,17 @@ static int raw_socket(const Work *work) {
   exit(EXIT_SUCCESS);
 }
 
-static void *take_share(void *data) {
-  const Client *client = data;
+static void take_share(const Client *client) {
   session = client->session;
   one = client->one;
+  pthread_barrier_wait(&between_rounds);
   client->work->ours(client->repeats);
-  return nullptr;
+  pthread_barrier_wait(&between_rounds);
 }
 
-static void share_out(Client *clients, int count) {
-  for (Client *it = clients + 1; it < clients + count; it++)
-    require(pthread_create(&it->thread, nullptr, take_share, it) == 0);
-  take_share(clients);
-  for (Client *it = clients + 1; it < clients + count; it++) pthread_join(it->thread, nullptr);
+/* Threads last through all rounds, so that starting them is not timed. */
+static void *take_shares(void *client) {
+  for (;;) take_share(client);
 }
 
 static double now(void) {
@@ -147,14 +145,16 @@ int main(int argc, char **argv) {
   madvise(buffer, LARGE, MADV_HUGEPAGE);
   int fd = strcmp(argv[1], "raw") == 0 ? raw_socket(work) : -1;
   memset(buffer, 1, LARGE);
+  pthread_barrier_init(&between_rounds, nullptr, (unsigned)count);
   for (int i = 0; fd < 0 && i < count; i++) {
     rz_session *own = rz_connect(nullptr, nullptr);
-    clients[i] = (Client){0, own, rz_ones(own, RZ_NO_INTS, RZ_AUTO), work, work->repeats / count};
+    clients[i] = (Client){own, rz_ones(own, RZ_NO_INTS, RZ_AUTO), work, work->repeats / count};
+    require(!i || pthread_create(&(pthread_t){}, nullptr, take_shares, &clients[i]) == 0);
   }
 
   while (getchar() != EOF) {
     double start = now();
-    if (fd < 0) share_out(clients, count);
+    if (fd < 0) take_share(clients);
     for (int i = 0; fd >= 0 && i < work->repeats; i++)
       require(send(fd, buffer, work->request, 0) > 0 && receive(fd, work->reply));
     printf("%g\n", (now() - start) / work->repeats);
