@@ -87,17 +87,16 @@ static bool divide_if_small(Fn fn, f32 *out, const f32 *a, const f32 *b, int64_t
 }
 
 /* No processor divides vectors of integers, but float64 divides those of 32 bits exactly enough. */
-#define DEFINE_SMALL_FLOOR_DIV(T, U)                                                      \
-  static bool floor_div_if_small_##T(T *out, const T *a, const T *b, int64_t n) {         \
-    U large = 0;                                                                          \
-    for (int64_t i = 0; i < n; i++)                                                       \
-      large |= ((U)a[i] + (1U << 30)) | ((U)b[i] + (1U << 30));         \
-    if (large >> 31) return false;                                                        \
-    SIMD for (int64_t i = 0; i < n; i++) { \
-      i32 above = b[i] ? (i32)a[i] : 0, below = b[i] ? (i32)b[i] : 1; \
-      out[i] = (i32)floor((f64)above / below); \
-    } \
-    return true;                                                                          \
+#define DEFINE_SMALL_FLOOR_DIV(T, U)                                                          \
+  static bool floor_div_if_small_##T(T *out, const T *a, const T *b, int64_t n) {             \
+    U large = 0;                                                                              \
+    for (int64_t i = 0; i < n; i++) large |= ((U)a[i] + (1U << 30)) | ((U)b[i] + (1U << 30)); \
+    if (large >> 31) return false;                                                            \
+    SIMD for (int64_t i = 0; i < n; i++) {                                                    \
+      i32 above = b[i] ? (i32)a[i] : 0, below = b[i] ? (i32)b[i] : 1;                         \
+      out[i] = (i32)floor((f64)above / below);                                                \
+    }                                                                                         \
+    return true;                                                                              \
   }
 DEFINE_SMALL_FLOOR_DIV(i32, u32)
 DEFINE_SMALL_FLOOR_DIV(i64, u64)

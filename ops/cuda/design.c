@@ -9,7 +9,7 @@ enum {
   WIDE_BYTES = 64,        /* that one position may load and store; more would spill registers */
   WIDE_COST = 160,        /* of one position; more would only lengthen the compilation */
   CHAINED_PAIR_COST = 16, /* the same for 8-byte elements in a chain, where more would spill */
-  BATCHED_COST = 40, /* of one position, beyond which arithmetic hides the wait for memory */
+  BATCHED_COST = 40,      /* of one position, beyond which arithmetic hides the wait for memory */
   MAX_DEPTH = 4,
   INDEX_MARGIN = 1 << 22, /* that a thread's position, or a block's task, may run past the end */
   MAX_GRID = INDEX_MARGIN / 2,
@@ -67,7 +67,8 @@ static bool is_even(const Design *design, const Stage *stage) {
   int64_t stretch = reduction_of(kernel)   ? (kernel->inner > 1 ? kernel->inner : kernel->reduced)
                     : design->n_stages > 1 ? stage->geometry.span
                                            : 0;
-  return stage->is_wide && (kernel->shape.dim[kernel->shape.rank - 1] | stretch) % stage->width == 0;
+  return stage->is_wide &&
+         (kernel->shape.dim[kernel->shape.rank - 1] | stretch) % stage->width == 0;
 }
 
 static void choose_width(Stage *stage) {
@@ -200,7 +201,9 @@ static int depth_of(const Design *design, const Stage *stage) {
   for (const KernelInstr *it = kernel->instrs; it < kernel->instrs + kernel->n_instrs; it++)
     if (is_fetched(it) && !is_held(design, it) && it->stride[kernel->shape.rank - 1])
       bytes += dtype_size(it->dtype) * (size_t)stage->width;
-  if (!bytes || !stage->is_wide || stage->tiled_axis >= 0 || stage->cost > knob("RZ_COST", BATCHED_COST)) return 1;
+  if (!bytes || !stage->is_wide || stage->tiled_axis >= 0 ||
+      stage->cost > knob("RZ_COST", BATCHED_COST))
+    return 1;
   bool is_alone = !reduction_of(kernel) && design->n_stages == 1;
   int64_t rounds = is_alone ? stage->blocks / ENOUGH_BLOCKS
                    : reduction_of(kernel)

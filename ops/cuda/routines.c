@@ -10,7 +10,7 @@ enum {
   ENOUGH_THREADS = 1 << 17, /* half of what an H100 runs at once */
   COLUMN_PART = 32,         /* of a scan, for one thread, */
   ROW_PART = 2048,          /* and for one warp */
-  CROWDED_FROM = 64, /* updates for each element of a scatter's base */
+  CROWDED_FROM = 64,        /* updates for each element of a scatter's base */
   LONG_COPY = 64 << 20,     /* bytes, beside which a launch costs nothing */
 };
 

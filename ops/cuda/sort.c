@@ -32,7 +32,8 @@ bool cuda_sort(Device *device, const RoutineCall *call, const Word *at, Error *e
 
   /* Up to two sets of keys and positions, which take turns. */
   size_t keys = (size_t)(rows * n) * dtype_size(kernel.dtype);
-  size_t set = ROUND_UP(keys + (form == SORT_KEYS ? 0 : (size_t)(rows * n) * sizeof(uint32_t)), 256);
+  size_t set =
+      ROUND_UP(keys + (form == SORT_KEYS ? 0 : (size_t)(rows * n) * sizeof(uint32_t)), 256);
   size_t size = (size_t)MIN(all_bits - bits, 2) * set;
   char *scratch = nullptr;
   if (size && !(scratch = device_allocate(device, size, error))) return false;

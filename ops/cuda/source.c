@@ -205,10 +205,11 @@ static void print_stage(const Printer *p) {
   FILE *out = p->out;
   const Kernel *kernel = p->kernel;
   fprintf(out, "constexpr bool IS_EVEN = %d;\n", p->stage->is_even);
-  fprintf(out, "constexpr int V = %d, DEPTH = %d, RANK = %d, N_ARGS = %d, N_STRIDED = %d;\n%s", p->stage->width, p->stage->depth,
-          kernel->shape.rank, kernel->n_args, count_strided(kernel, kernel->n_instrs), text_access);
+  fprintf(out, "constexpr int V = %d, DEPTH = %d, RANK = %d, N_ARGS = %d, N_STRIDED = %d;\n%s",
+          p->stage->width, p->stage->depth, kernel->shape.rank, kernel->n_args,
+          count_strided(kernel, kernel->n_instrs), text_access);
   for (int n = 0; n < kernel->n_instrs; n++)
-    if  (is_tiled(p->stage, &kernel->instrs[n]))
+    if (is_tiled(p->stage, &kernel->instrs[n]))
       fprintf(out, "__shared__ %s tile%d[TILE_SLOTS * V];\n", type_of(kernel->instrs[n].dtype), n);
   print_functions(out, kernel);
   print_fetch(p);

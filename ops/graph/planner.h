@@ -54,7 +54,7 @@ typedef struct Planner {
   const Backend *backend;
   Arena arena;
   VEC(Item *) items;
-  int n_ops; /* lowered so far */
+  int n_ops;                           /* lowered so far */
   Access results[MAX_ROUTINE_RESULTS]; /* of the latest routine */
 } Planner;
 

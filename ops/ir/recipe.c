@@ -46,9 +46,9 @@ static bool is_elementwise(const Recipe *recipe, bool may_broadcast) {
   if (!result || recipe_same_input(result)) return false;
   for (Val x = recipe->instrs; x < recipe->instrs + recipe->n_instrs; x++) {
     if (!may_broadcast && numel_of(x) != 1 && numel_of(x) != numel_of(result)) return false;
-    bool keeps_places =
-        x->prim == P_VIEW && x->slot == NO_SLOT &&
-        (numel_of(x->in[0]) == 1 || (may_broadcast && layout_repeats(&x->region)) || layout_is_whole(&x->region, numel_of(x->in[0])));
+    bool keeps_places = x->prim == P_VIEW && x->slot == NO_SLOT &&
+                        (numel_of(x->in[0]) == 1 || (may_broadcast && layout_repeats(&x->region)) ||
+                         layout_is_whole(&x->region, numel_of(x->in[0])));
     if (!keeps_places && x->prim != P_INPUT && x->prim != P_SCALAR && x->prim != P_MAP &&
         x->prim != P_CUSTOM)
       return false;

@@ -86,7 +86,8 @@ static bool run(Context *c, const Op *op, Recipe *recipe, Error *error) {
 
   VEC_RESERVE(c->terms, c->tensors.n + (size_t)recipe->n_results);
   Term *inputs = c->terms.at, *results = inputs + c->tensors.n;
-  bool takes_any_order = c->sink && (recipe->is_elementwise || recipe->broadcasts) && op->kind == OP_PURE;
+  bool takes_any_order =
+      c->sink && (recipe->is_elementwise || recipe->broadcasts) && op->kind == OP_PURE;
   for (size_t i = 0; i < c->tensors.n; i++)
     inputs[i] = (takes_any_order ? tensor_term_as_stored : tensor_term)(c, c->tensors.at[i]);
   if (recipe->draws) {

@@ -229,7 +229,8 @@ bool tape_apply(Context *c, Recipe *recipe, const Term *inputs, const Word *scal
                       ? common_order(c, recipe, inputs)
                       : nullptr;
   Value **out = c->sink && !defers
-                    ? compute(c, recipe, inputs, recipe->broadcasts ? nullptr : order, scalars, fallback, saved, borrows)
+                    ? compute(c, recipe, inputs, recipe->broadcasts ? nullptr : order, scalars,
+                              fallback, saved, borrows)
                     : nullptr;
   if (order && recipe->broadcasts) out[0] = turned_back(c, out[0], order);
   for (int i = 0; i < recipe->n_results; i++) {

@@ -77,7 +77,7 @@ def test_the_casts_of_weights_do_not_break_a_chain(panel):
     with panel.counting() as counts:
         result = rz.nn.functional.layer_norm(x, SIDE, weight, bias)
         rz.device.synchronize()
-    assert counts.launches == 3
+    assert counts.launches == 2
     assert (result == 3).all()
 
 

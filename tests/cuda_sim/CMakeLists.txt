@@ -20,7 +20,19 @@ add_stand_in(nvrtc ${CUDAToolkit_VERSION_MAJOR} nvrtc.c)
 add_stand_in(cublas ${CUDAToolkit_VERSION_MAJOR} cublas.c factor.c)
 add_stand_in(cusolver ${cusolver_version} cusolver.c factor.c)
 add_stand_in(nccl 2 nccl.c)
-target_compile_definitions(sim_nvrtc PRIVATE SIM_HOST_HEADER="${CMAKE_CURRENT_SOURCE_DIR}/host.cuh")
+
+# How kernels are compiled for the host: as C++17, which NVRTC is asked for, and so that a misaligned
+# access traps, as on a GPU. Linking to no library is quicker; the driver's stand-in supplies the rest.
+set(options -std=c++17 -Og -w -fPIC -pipe -ffp-contract=off -fno-strict-aliasing -fno-exceptions
+    -fno-asynchronous-unwind-tables -fno-gnu-unique -fsanitize=alignment,bounds -fsanitize-trap=all)
+set(header ${CMAKE_CURRENT_BINARY_DIR}/host.cuh)
+list(JOIN options " " words)
+file(CONFIGURE OUTPUT options CONTENT "-xc++ ${words} -shared -nostdlib -include '${header}'")
+add_custom_command(OUTPUT ${header}.gch
+                   COMMAND c++ -xc++-header ${options} ${CMAKE_CURRENT_SOURCE_DIR}/host.cuh -o ${header}.gch
+                   DEPENDS host.cuh thread.h ${PROJECT_SOURCE_DIR}/ops/core/scalar_math.h)
+target_sources(sim_nvrtc PRIVATE ${header}.gch)
+target_compile_definitions(sim_nvrtc PRIVATE SIM_OPTIONS="${CMAKE_CURRENT_BINARY_DIR}/options")
 foreach(library sim_cublas sim_cusolver)
   target_include_directories(${library} PRIVATE $<TARGET_PROPERTY:rz_cpu,INCLUDE_DIRECTORIES>)
   target_link_libraries(${library} PRIVATE ${OPENBLAS_LIBRARY})

@@ -91,6 +91,11 @@ template <class T> static inline T atomicCAS(T *at, T expected, T value) {
 template <class T> static inline void atomicAdd(T *at, T value) { *at += value; }
 template <class T> static inline void atomicMax(T *at, T value) { *at = value > *at ? value : *at; }
 
+// What every kernel starts with. Its guards then skip it there, and here it is precompiled.
+#define SCALAR_FN __device__ __forceinline__
+#define UNROLLED _Pragma("unroll")
+#include "../../ops/core/scalar_math.h"
+
 // The record that cuModuleGetFunction hands out. The compiler's stand-in adds one for each kernel.
 struct SimFunction {
   void (*entry)(const void *params);

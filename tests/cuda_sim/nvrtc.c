@@ -49,29 +49,7 @@ nvrtcResult nvrtcCreateProgram(nvrtcProgram *program, const char *source, const 
 }
 
 nvrtcResult nvrtcCompileProgram(nvrtcProgram program, int n_options, const char *const *options) {
-  /* Linking to no library is quicker; the driver's stand-in supplies what is left undefined.
-   * A misaligned access traps on a GPU, so it must here too. */
-  char *argv[] = {"c++",
-                  "-xc++",
-                  "-std=c++17", /* as NVRTC is asked for */
-                  "-O1",
-                  "-w",
-                  "-shared",
-                  "-fPIC",
-                  "-nostdlib",
-                  "-pipe",
-                  "-ffp-contract=off",
-                  "-fno-strict-aliasing",
-                  "-fno-exceptions",
-                  "-fno-gnu-unique",
-                  "-fsanitize=alignment,bounds",
-                  "-fsanitize-undefined-trap-on-error",
-                  "-include",
-                  SIM_HOST_HEADER,
-                  program->source,
-                  "-o",
-                  program->object,
-                  nullptr};
+  char *argv[] = {"c++", "@" SIM_OPTIONS, program->source, "-o", program->object, nullptr};
   pid_t pid;
   int status = -1;
   SIM_REQUIRE(posix_spawnp(&pid, argv[0], nullptr, nullptr, argv, environ) == 0, "cannot run %s",

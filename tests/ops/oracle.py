@@ -38,7 +38,9 @@ class Oracle:
         self._process = None
 
     def _start(self):
-        context = multiprocessing.get_context("spawn")
+        # Importing Paddle takes seconds, and a run of the tests crashes it dozens of times.
+        context = multiprocessing.get_context("forkserver")
+        context.set_forkserver_preload(["paddle", __name__])
         self._pipe, theirs = context.Pipe()
         self._process = context.Process(target=_serve, args=(theirs,), daemon=True)
         self._process.start()

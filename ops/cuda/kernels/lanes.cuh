@@ -57,5 +57,5 @@ SCALAR_FN void store(const Lanes<T, W> &lanes, T *to, Aligned) {
 
 template <Space SPACE = GLOBAL, int W, class T>
 SCALAR_FN void store(const Lanes<T, W> &lanes, T *to) {
-  (u64)to % alignof(Lanes<T, W>) ? store(lanes, to, 1) : store<SPACE>(lanes, to, Aligned{});
+  (u64) to % alignof(Lanes<T, W>) ? store(lanes, to, 1) : store<SPACE>(lanes, to, Aligned{});
 }

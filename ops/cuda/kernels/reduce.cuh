@@ -15,14 +15,15 @@ SCALAR_FN void fold_run(const Params &p, Index i, const Loaded<V> &in, Total (&t
 SCALAR_FN void take(const Params &p, Index i, Index count, Total (&totals)[TOTALS]) {
   if (IS_EVEN || (IS_WIDE && count >= V && in_one_row<V>(p, i)))
     fold_run(p, i, fetch<V>(p, i), totals);
-  else ROLLED for (int j = 0; j < V && j < count; j++) {
-    Total value = evaluate<1>(p, i + j, fetch<1>(p, i + j)).at[0];
-    // An `if` here compiles to a variable index, which moves the totals out of registers.
-    UNROLLED for (int k = 0; k < TOTALS; k++) {
-      Total folded = fold(totals[k], value);
-      totals[k] = k == j % TOTALS ? folded : totals[k];
+  else
+    ROLLED for (int j = 0; j < V && j < count; j++) {
+      Total value = evaluate<1>(p, i + j, fetch<1>(p, i + j)).at[0];
+      // An `if` here compiles to a variable index, which moves the totals out of registers.
+      UNROLLED for (int k = 0; k < TOTALS; k++) {
+        Total folded = fold(totals[k], value);
+        totals[k] = k == j % TOTALS ? folded : totals[k];
+      }
     }
-  }
 }
 
 // Folds over the threads that differ only in bits [low, high) of their number, leaving the result
