@@ -11,6 +11,7 @@ enum {
   CHAINED_PAIR_COST = 16, /* the same for 8-byte elements in a chain, where more would spill */
   BATCHED_COST = 40,      /* of one position, beyond which arithmetic hides the wait for memory */
   MAX_DEPTH = 4,
+  BATCH_BYTES = 64, /* that a thread may be loading; a lone map has more threads, and takes half */
   INDEX_MARGIN = 1 << 22, /* that a thread's position, or a block's task, may run past the end */
   MAX_GRID = INDEX_MARGIN / 2,
   /* Fixed, not read from the GPU, so that a sum is the same on every model. */
@@ -25,8 +26,6 @@ enum {
   SHARED_BYTES = 40 << 10,
   SHARED_STEP = SHARED_BYTES / 4,
 };
-
-static int knob(const char *name, int usual) { return getenv(name) ? atoi(getenv(name)) : usual; }
 
 static bool is_dense_across(const Kernel *kernel, const KernelInstr *it, int axis) {
   return (it->op == K_LOAD || it->op == K_STORE) && llabs(it->stride[axis]) == 1 &&
@@ -106,7 +105,7 @@ static int64_t shape_reduction(Geometry *g) {
   g->column_bits = bits_for(column_groups, bits_for(WARP, 31));
   g->bands = CEIL_DIV(column_groups, 1 << g->column_bits);
   /* With few results, every thread is better spent on the reduced axis. */
-  int rows_each = g->outer * g->bands < ENOUGH_BLOCKS ? 1 : knob("RZ_ROWS", ROWS_EACH);
+  int rows_each = g->outer * g->bands < ENOUGH_BLOCKS ? 1 : ROWS_EACH;
   g->row_bits = bits_for(CEIL_DIV(g->reduced, along * rows_each), block_bits - (int)g->column_bits);
   g->span = MIN(BLOCK >> (g->column_bits + g->row_bits), g->outer);
   int64_t blocks = CEIL_DIV(g->outer, g->span) * g->bands;
@@ -201,15 +200,13 @@ static int depth_of(const Design *design, const Stage *stage) {
   for (const KernelInstr *it = kernel->instrs; it < kernel->instrs + kernel->n_instrs; it++)
     if (is_fetched(it) && !is_held(design, it) && it->stride[kernel->shape.rank - 1])
       bytes += dtype_size(it->dtype) * (size_t)stage->width;
-  if (!bytes || !stage->is_wide || stage->tiled_axis >= 0 ||
-      stage->cost > knob("RZ_COST", BATCHED_COST))
-    return 1;
+  if (!bytes || !stage->is_wide || stage->tiled_axis >= 0 || stage->cost > BATCHED_COST) return 1;
   bool is_alone = !reduction_of(kernel) && design->n_stages == 1;
   int64_t rounds = is_alone ? stage->blocks / ENOUGH_BLOCKS
                    : reduction_of(kernel)
                        ? MIN(g->part, g->reduced) / (g->inner > 1 ? 1 : stage->width) >> g->row_bits
                        : g->span / BLOCK / stage->width;
-  size_t most = (size_t)(is_alone ? knob("RZ_MAP", 32) : knob("RZ_FOLD", 64));
+  size_t most = is_alone ? BATCH_BYTES / 2 : BATCH_BYTES;
   int depth = 1;
   while (depth < MAX_DEPTH && 2 * depth <= rounds && 2 * (size_t)depth * bytes <= most) depth *= 2;
   return depth;
