@@ -40,7 +40,7 @@ class Oracle:
     def _start(self):
         # Importing Paddle takes seconds, and a run of the tests crashes it dozens of times.
         context = multiprocessing.get_context("forkserver")
-        context.set_forkserver_preload(["paddle", __name__])
+        context.set_forkserver_preload(["paddle"])
         self._pipe, theirs = context.Pipe()
         self._process = context.Process(target=_serve, args=(theirs,), daemon=True)
         self._process.start()
