@@ -92,6 +92,16 @@ rz_status rz_call_list(rz_session *session, int op, const rz_arg *args, size_t n
   return status;
 }
 
+/* The binding calls these two by their typed names. */
+rz_status rz_get_grad(rz_tensor *x, rz_tensor **result) {
+  return rz_call(nullptr, rz_op_find("get_grad"), (rz_arg[]){rz_tensor_arg(x)}, 1, result);
+}
+
+rz_status rz_set_grad(rz_tensor *x, rz_tensor *grad) {
+  rz_arg args[] = {rz_tensor_arg(x), grad ? rz_tensor_arg(grad) : rz_none()};
+  return rz_call(nullptr, rz_op_find("set_grad"), args, COUNT_OF(args), &(rz_tensor *){});
+}
+
 void rz_release(rz_tensor *tensor) {
   Result *result = is_noting ? live_result(tensor) : nullptr;
   if (result) result->is_dropped = true;
