@@ -118,7 +118,7 @@ static void take_share(const Client *client) {
 }
 
 /* Threads last through all rounds, so that starting them is not timed. */
-static void *take_shares(void *client) {
+[[noreturn]] static void *take_shares(void *client) {
   for (;;) take_share(client);
 }
 
