@@ -32,7 +32,7 @@ add_custom_command(OUTPUT ${header}.gch
                    COMMAND c++ -xc++-header ${options} ${CMAKE_CURRENT_SOURCE_DIR}/host.cuh -o ${header}.gch
                    DEPENDS host.cuh thread.h ${PROJECT_SOURCE_DIR}/ops/core/scalar_math.h)
 target_sources(sim_nvrtc PRIVATE ${header}.gch)
-target_compile_definitions(sim_nvrtc PRIVATE SIM_OPTIONS="${CMAKE_CURRENT_BINARY_DIR}/options")
+target_compile_definitions(sim_nvrtc PRIVATE SIM_OPTIONS="@${CMAKE_CURRENT_BINARY_DIR}/options")
 foreach(library sim_cublas sim_cusolver)
   target_include_directories(${library} PRIVATE $<TARGET_PROPERTY:rz_cpu,INCLUDE_DIRECTORIES>)
   target_link_libraries(${library} PRIVATE ${OPENBLAS_LIBRARY})

@@ -49,7 +49,7 @@ nvrtcResult nvrtcCreateProgram(nvrtcProgram *program, const char *source, const 
 }
 
 nvrtcResult nvrtcCompileProgram(nvrtcProgram program, int n_options, const char *const *options) {
-  char *argv[] = {"c++", "@" SIM_OPTIONS, program->source, "-o", program->object, nullptr};
+  char *argv[] = {"c++", SIM_OPTIONS, program->source, "-o", program->object, nullptr};
   pid_t pid;
   int status = -1;
   SIM_REQUIRE(posix_spawnp(&pid, argv[0], nullptr, nullptr, argv, environ) == 0, "cannot run %s",
